@@ -12,6 +12,7 @@ module;
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 module suffice.core;
 
@@ -23,7 +24,9 @@ class Job {
  public:
   Job(Index count, const Executor::Task& task) : count_(count), task_(task) {}
 
+  // Returns when no task is left to take, so a thread works on a job at most once.
   void work(int worker) {
+    const Job* const outer = std::exchange(current, this);
     for (Index index = next_++; index < count_; index = next_++) {
       try {
         task_(index, worker);
@@ -36,25 +39,40 @@ class Job {
         }
       }
     }
+    current = outer;
+  }
+  bool has_tasks() const { return next_ < count_; }
+  // Whether a task of `other` made this call, at any depth.
+  bool is_part_of(const Job& other) const {
+    return parent_ == &other || (parent_ != nullptr && parent_->is_part_of(other));
   }
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }
 
+  int joined = 0;  // threads besides the caller, ever
+  std::atomic<int> helping = 0;
+
  private:
+  static inline thread_local const Job* current = nullptr;
+
   Index count_;
   const Executor::Task& task_;
+  const Job* parent_ = current;
   std::atomic<Index> next_ = 0;
   std::mutex error_mutex_;
   std::exception_ptr error_;
   Index error_index_ = 0;
 };
 
+// Calls from within tasks are shared out too, so a thread that runs out of tasks helps with the
+// longest one instead of waiting for it.
 class ThreadPool final : public Executor {
  public:
   explicit ThreadPool(int threads) : workers_(threads) {}
   ~ThreadPool() override {
-    publish([&] { closing_ = true; });
+    closing_ = true;
+    wake();
     for (std::thread& helper : helpers_) helper.join();
   }
   ThreadPool(const ThreadPool&) = delete;
@@ -63,49 +81,71 @@ class ThreadPool final : public Executor {
   int workers() const override { return workers_; }
 
   void run(Index count, const Task& task) override {
-    // A call from within a task, or from a second host thread, runs where it is.
-    if (count < 2 || workers_ == 1 || busy_.exchange(true)) {
+    if (count < 2 || workers_ == 1) {
       for (Index index = 0; index < count; ++index) task(index, 0);
       return;
     }
-    const std::unique_ptr<std::atomic<bool>, Release> release(&busy_);
-    while (std::ssize(helpers_) + 1 < std::min<Index>(workers_, count)) {
-      helpers_.emplace_back(
-          [this, worker = static_cast<int>(helpers_.size()) + 1] { help(worker); });
-    }
     Job job(count, task);
-    publish([&] {
-      job_ = &job;
-      ++generation_;
-    });
+    open(job, count);
     job.work(0);
-    // A helper counts itself in before it reads job_, so none can reach the job after this wait.
-    job_ = nullptr;
-    await([&] { return helping_ == 0; });
+    {
+      const auto lock = lock_jobs();
+      std::erase(open_jobs_, &job);
+    }
+    help_until([&] { return job.helping == 0; }, &job);
     job.rethrow();
   }
 
  private:
-  struct Release {
-    void operator()(std::atomic<bool>* flag) const { *flag = false; }
-  };
+  // The lock is held for nanoseconds, far less than it takes to sleep on it.
+  std::unique_lock<std::mutex> lock_jobs() {
+    while (!jobs_mutex_.try_lock()) std::this_thread::yield();
+    return {jobs_mutex_, std::adopt_lock};
+  }
 
-  void help(int worker) {
-    for (Index seen = 0;;) {
-      await([&] { return closing_ || generation_ != seen; });
-      if (closing_) return;
-      seen = generation_;
-      ++helping_;
-      if (Job* job = job_) job->work(worker);
-      publish([&] { --helping_; });
+  void open(Job& job, Index count) {
+    {
+      const auto lock = lock_jobs();
+      const Index wanted = open_jobs_.empty() ? std::min<Index>(workers_, count) : workers_;
+      while (std::ssize(helpers_) + 1 < wanted) {
+        helpers_.emplace_back([this] { help_until([this] { return closing_.load(); }, nullptr); });
+      }
+      open_jobs_.push_back(&job);
+    }
+    ++jobs_opened_;
+    wake();
+  }
+
+  // A caller that waits for `own` helps only with its parts. Any other task might outlast it, or
+  // want a lock that the caller holds.
+  template <class Condition>
+  void help_until(const Condition& done, const Job* own) {
+    while (!done()) {
+      const Index seen = jobs_opened_;
+      if (!help_once(own)) await([&] { return done() || jobs_opened_ != seen; });
     }
   }
 
-  template <class Change>
-  void publish(const Change& change) {
-    change();
+  // Joins the oldest job that has tasks left, since its tasks are the largest.
+  bool help_once(const Job* own) {
+    auto lock = lock_jobs();
+    const auto found = std::ranges::find_if(open_jobs_, [&](const Job* job) {
+      return job->has_tasks() && job->joined + 1 < workers_ && (!own || job->is_part_of(*own));
+    });
+    if (found == open_jobs_.end()) return false;
+    Job& job = **found;
+    const int worker = ++job.joined;
+    ++job.helping;
+    lock.unlock();
+    job.work(worker);
+    --job.helping;
+    wake();
+    return true;
+  }
+
+  void wake() {
     if (sleepers_ == 0) return;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(sleep_mutex_);
     changed_.notify_all();
   }
 
@@ -113,25 +153,24 @@ class ThreadPool final : public Executor {
   template <class Condition>
   void await(const Condition& condition) {
     using Clock = std::chrono::steady_clock;
-    for (const auto start = Clock::now(); Clock::now() - start < std::chrono::microseconds(100);) {
+    for (const auto start = Clock::now(); Clock::now() - start < std::chrono::microseconds(500);) {
       if (condition()) return;
       std::this_thread::yield();
     }
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(sleep_mutex_);
     ++sleepers_;
     changed_.wait(lock, condition);
     --sleepers_;
   }
 
   int workers_;
+  std::mutex jobs_mutex_;  // guards these two, and Job::joined
   std::vector<std::thread> helpers_;
-  std::mutex mutex_;
+  std::vector<Job*> open_jobs_;
+  std::atomic<Index> jobs_opened_ = 0;
+  std::mutex sleep_mutex_;
   std::condition_variable changed_;
-  std::atomic<Job*> job_ = nullptr;
-  std::atomic<Index> generation_ = 0;
-  std::atomic<int> helping_ = 0;
   std::atomic<int> sleepers_ = 0;
-  std::atomic<bool> busy_ = false;
   std::atomic<bool> closing_ = false;
 };
 
