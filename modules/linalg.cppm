@@ -42,6 +42,10 @@ void multiply(Form form, Block<const float> a, Block<const float> b, Block<float
               float alpha = 1, float beta = 0);
 void multiply(Form form, Block<const double> a, Block<const double> b, Block<double> c,
               double alpha = 1, double beta = 0);
+// c = alpha a b' + beta c as many small products, which multiply prefers where OpenBLAS has kernels
+// for them.
+void multiply_in_pieces(Block<const double> a, Block<const double> b, Block<double> c, double alpha,
+                        double beta);
 Array product(Form form, Block<const double> a, Block<const double> b);
 Vector product(Block<const double> a, Values x);  // a x
 Vector product(Values x, Block<const double> a);  // x' a
@@ -60,7 +64,8 @@ Array identity(Index size);
 Vector column_means(ArrayView rows);
 Array covariance(ArrayView rows);            // over n - 1
 Array minus(ArrayView rows, Values origin);  // from each row
-// Interpolated between neighbours in order, as NumPy's is. It reorders the values.
+void sort(std::span<double> values);         // ascending, any NaN last
+// Interpolated between neighbours in order, as NumPy's is. It sorts the values.
 double quantile(std::span<double> values, double probability);
 
 // A = L L', of a symmetric positive definite A, of which only the lower triangle is read.
@@ -70,14 +75,15 @@ class Cholesky {
   // Throws, naming the matrix and the row at which it stops being positive definite.
   Cholesky(Array matrix, std::string_view name);
   static std::optional<Cholesky> attempt(Array matrix);
-  // The same over threads, in tiles that do not depend on their number.
+  // The same over threads, in tiles that do not depend on their number. These do not clear what
+  // lies above the diagonal, so half of a large unfilled matrix never takes up memory.
   Cholesky(Array matrix, std::string_view name, const Context& context);
   static std::optional<Cholesky> attempt(Array matrix, const Context& context);
   // From a factor computed or extended elsewhere.
   static Cholesky from_lower(Array lower);
 
   Index size() const;
-  const Array& lower() const;  // zero above the diagonal
+  const Array& lower() const;
   double log_determinant() const;
   Array inverse() const;
   Vector inverse_diagonal(const Context& context) const;

@@ -2,11 +2,14 @@
 // has to transpose.
 module;
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "linalg/blas.h"
 module suffice.linalg;
@@ -27,34 +30,57 @@ Index factor_block(Block<double> a) {
   return 0;
 }
 
-// rows <- rows L^-T (each row x <- L^-1 x), or rows L^-1. Halving L leaves most of the work to
-// dgemm, which is several times faster than dtrsm.
+constexpr Index leaf = 8;
+
+// The same as divide_rows, for a factor no larger than a leaf. A constant `size` unrolls it.
+void substitute(CBLAS_TRANSPOSE flip, Block<const double> lower, Block<double> rows, auto size) {
+  // Read backwards, L' is lower triangular too.
+  const auto place = [&](Index i) { return flip == CblasTrans ? i : size - 1 - i; };
+  std::array<std::array<double, leaf>, leaf> factor;
+  for (Index i = 0; i < size; ++i) {
+    for (Index k = 0; k <= i; ++k) {
+      const auto [col, row] = std::minmax({place(i), place(k)});
+      factor[i][k] = lower.data[row * lower.stride + col];
+    }
+    factor[i][i] = 1 / factor[i][i];
+  }
+  for (Index r = 0; r < rows.rows; ++r) {
+    double* const row = rows.data + r * rows.stride;
+    std::array<double, leaf> x;
+    for (Index i = 0; i < size; ++i) {
+      double rest = row[place(i)];
+      for (Index k = 0; k < i; ++k) rest -= factor[i][k] * x[k];
+      row[place(i)] = x[i] = rest * factor[i][i];
+    }
+  }
+}
+
+// rows <- rows L^-T (each row x <- L^-1 x), or rows L^-1, a strip of L's rows at a time. That
+// leaves most of the work to dgemm, which is several times faster than dtrsm.
 void divide_rows(CBLAS_TRANSPOSE flip, Block<const double> lower, Block<double> rows) {
   require(rows.cols == lower.rows, "cholesky: the factor has size {} but the rows have {} numbers",
           lower.rows, rows.cols);
   const SingleThreadedBlas guard;
+  const Index size = lower.rows;
   if (rows.rows == 1) {
     return cblas_dtrsv(CblasRowMajor, CblasLower, flip == CblasTrans ? CblasNoTrans : CblasTrans,
-                       CblasNonUnit, dimension(lower.rows), lower.data, leading(lower.stride),
-                       rows.data, 1);
+                       CblasNonUnit, dimension(size), lower.data, leading(lower.stride), rows.data,
+                       1);
   }
-  if (lower.rows <= 32) {
-    return cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, flip, CblasNonUnit,
-                       dimension(rows.rows), dimension(rows.cols), 1, lower.data,
-                       leading(lower.stride), rows.data, leading(rows.stride));
-  }
-  const Index half = (lower.rows / 2 + 7) / 8 * 8, rest = lower.rows - half;
-  const Block<const double> corner = lower.part(half, 0, rest, half);
-  const Block<double> left = rows.part(0, 0, rows.rows, half);
-  const Block<double> right = rows.part(0, half, rows.rows, rest);
-  if (flip == CblasTrans) {
-    divide_rows(flip, lower.part(0, 0, half, half), left);
-    multiply(Form::a_bt, left, corner, right, -1.0, 1.0);
-    divide_rows(flip, lower.part(half, half, rest, rest), right);
-  } else {
-    divide_rows(flip, lower.part(half, half, rest, rest), right);
-    multiply(Form::ab, right, corner, left, -1.0, 1.0);
-    divide_rows(flip, lower.part(0, 0, half, half), left);
+  if (size == leaf) return substitute(flip, lower, rows, std::integral_constant<Index, leaf>());
+  if (size < leaf) return substitute(flip, lower, rows, size);
+  // Few rows cannot repay dgemm's packing of L, which it skips for thin strips.
+  const Index width = rows.rows <= 32 && size > 16 ? 16 : (size + 15) / 16 * 8;
+  const Index strips = (size + width - 1) / width;
+  for (Index k = 0; k < strips; ++k) {
+    const Index first = (flip == CblasTrans ? k : strips - 1 - k) * width;
+    const Index count = std::min(width, size - first);
+    const Block<const double> strip = lower.part(first, 0, count, first);
+    const Block<double> before = rows.part(0, 0, rows.rows, first);
+    const Block<double> own = rows.part(0, first, rows.rows, count);
+    if (first > 0 && flip == CblasTrans) multiply(Form::a_bt, before, strip, own, -1.0, 1.0);
+    divide_rows(flip, lower.part(first, first, count, count), own);
+    if (first > 0 && flip != CblasTrans) multiply(Form::ab, own, strip, before, -1.0, 1.0);
   }
 }
 
@@ -71,11 +97,6 @@ Index tile_size(Index size) { return size <= 1536 ? 96 : 192; }
 void copy_into(Block<double> block, const Array& values) {
   for (Index i = 0; i < block.rows; ++i)
     std::ranges::copy(values.row(i), block.data + i * block.stride);
-}
-
-void clear_above_diagonal(Block<double> a, Index first, Index count) {
-  for (Index i = first; i < first + count; ++i)
-    std::fill(a.data + i * a.stride + i + 1, a.data + i * a.stride + a.cols, 0.0);
 }
 
 // Left-looking, one block column j a step: L_ij = (A_ij - sum_{k<j} L_ik L_jk') L_jj^-T. The first
@@ -95,11 +116,14 @@ Index factor_in_tiles(Block<double> a, const Context& context) {
   Index bad_row = finish_diagonal(0);
   for (Index j = 0; bad_row == 0 && j + tile < size; j += tile) {
     const Index next = j + tile;
-    const Index rest = std::min(next + tile, size);
-    const Index chunk = std::max(tile, (size - rest) / (8 * tile) * tile);
-    context.for_each(1 + (size - rest + chunk - 1) / chunk, [&](Index task, int /*worker*/) {
-      const Index first = task == 0 ? next : rest + (task - 1) * chunk;
-      const Index count = std::min(task == 0 ? tile : chunk, size - first);
+    // Panels shrink, so that the threads end together.
+    std::vector<Index> edges{next, std::min(next + tile, size)};
+    while (edges.back() < size) {
+      const Index left = size - edges.back();
+      edges.push_back(edges.back() + std::min(left, std::max<Index>(48, left / 4 / 48 * 48)));
+    }
+    context.for_each(std::ssize(edges) - 1, [&](Index task, int /*worker*/) {
+      const Index first = edges[task], count = edges[task + 1] - first;
       const Block<double> panel = a.part(first, j, count, tile);
       multiply(Form::a_bt, a.part(first, 0, count, j), a.part(j, 0, tile, j), panel, -1.0, 1.0);
       divide_rows(CblasTrans, a.part(j, j, tile, tile), panel);
@@ -112,12 +136,9 @@ Index factor_in_tiles(Block<double> a, const Context& context) {
 Index factor(Array& matrix, std::string_view name, const Context* context) {
   require_square(matrix.shape(), name);
   const SingleThreadedBlas guard;
-  const Index bad_row = context ? factor_in_tiles(matrix, *context) : factor_block(matrix);
-  const auto clear = [&](Index first, Index count, int /*worker*/) {
-    clear_above_diagonal(matrix, first, count);
-  };
-  context ? context->for_chunks(matrix.rows(), 128, clear) : clear(0, matrix.rows(), 0);
-  return bad_row;
+  if (context) return factor_in_tiles(matrix, *context);
+  for (Index i = 0; i < matrix.rows(); ++i) std::ranges::fill(matrix.row(i).subspan(i + 1), 0.0);
+  return factor_block(matrix);
 }
 
 // Writes U = L^-T over the diagonal tiles of L and those above them. Row i of U is L^-1 e_i, so

@@ -3,6 +3,7 @@ module;
 #include <array>
 #include <cmath>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "linalg/blas.h"
@@ -13,9 +14,9 @@ import :checks;
 namespace suffice::linalg {
 namespace {
 
+// Returns the number of terms in each sum.
 template <class T>
-void multiply_with(auto gemm, Form form, Block<const T> a, Block<const T> b, Block<T> c, T alpha,
-                   T beta) {
+Index require_conforming(Form form, Block<const T> a, Block<const T> b, Block<T> c) {
   const bool flip_a = form == Form::at_b;
   const bool flip_b = form == Form::a_bt;
   const Index inner = flip_a ? a.rows : a.cols;
@@ -24,10 +25,18 @@ void multiply_with(auto gemm, Form form, Block<const T> a, Block<const T> b, Blo
     fail("multiply: [{}, {}]{} times [{}, {}]{} does not give [{}, {}]", a.rows, a.cols,
          flip_a ? "'" : "", b.rows, b.cols, flip_b ? "'" : "", c.rows, c.cols);
   }
+  return inner;
+}
+
+template <class T>
+void multiply_with(auto gemm, Form form, Block<const T> a, Block<const T> b, Block<T> c, T alpha,
+                   T beta) {
+  const Index inner = require_conforming(form, a, b, c);
   const SingleThreadedBlas guard;
-  gemm(CblasRowMajor, flip_a ? CblasTrans : CblasNoTrans, flip_b ? CblasTrans : CblasNoTrans,
-       dimension(c.rows), dimension(c.cols), dimension(inner), alpha, a.data, leading(a.stride),
-       b.data, leading(b.stride), beta, c.data, leading(c.stride));
+  gemm(CblasRowMajor, form == Form::at_b ? CblasTrans : CblasNoTrans,
+       form == Form::a_bt ? CblasTrans : CblasNoTrans, dimension(c.rows), dimension(c.cols),
+       dimension(inner), alpha, a.data, leading(a.stride), b.data, leading(b.stride), beta, c.data,
+       leading(c.stride));
 }
 
 // For a small product whose last columns fill half a vector or less, OpenBLAS's AVX-512 kernel
@@ -62,6 +71,16 @@ void multiply_without_malloc(auto gemm, Form form, Block<const T> a, Block<const
   }
 }
 
+// On AVX-512, OpenBLAS has kernels for small products that pack nothing, and are a quarter faster
+// than its large one.
+bool has_small_kernels() {
+  static const bool found = [] {
+    const std::string_view core = openblas_get_corename();
+    return core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
+  }();
+  return found;
+}
+
 template <class T>
 void add_gram_with(auto syrk, Block<const T> a, Block<T> c, T alpha, T beta) {
   require(c.rows == a.cols && c.cols == a.cols, "add_gram: a is [{}, {}] but c is [{}, {}]", a.rows,
@@ -91,7 +110,35 @@ void multiply(Form form, Block<const float> a, Block<const float> b, Block<float
 
 void multiply(Form form, Block<const double> a, Block<const double> b, Block<double> c,
               double alpha, double beta) {
+  if (form == Form::a_bt && c.rows >= 48 && c.cols >= 8 && a.cols >= 8 && has_small_kernels())
+    return multiply_in_pieces(a, b, c, alpha, beta);
   multiply_without_malloc(cblas_dgemm, form, a, b, c, alpha, beta);
+}
+
+// A piece of b' fills the first-level cache.
+void multiply_in_pieces(Block<const double> a, Block<const double> b, Block<double> c, double alpha,
+                        double beta) {
+  require_conforming(Form::a_bt, a, b, c);
+  if (a.cols == 0) return multiply(Form::a_bt, a, b, c, alpha, beta);
+  constexpr Index width = 32, depth = 192, height = 96, band = 4 * height;
+  alignas(64) std::array<double, depth * width> piece;
+  const SingleThreadedBlas guard;
+  for (Index top = 0; top < c.rows; top += band) {
+    for (Index k = 0; k < a.cols; k += depth) {
+      const Index terms = std::min(depth, a.cols - k);
+      for (Index j = 0; j < c.cols; j += width) {
+        const Index cols = std::min(width, c.cols - j);
+        cblas_domatcopy(CblasRowMajor, CblasTrans, dimension(cols), dimension(terms), 1,
+                        b.part(j, k, cols, terms).data, leading(b.stride), piece.data(), width);
+        for (Index i = top; i < std::min(top + band, c.rows); i += height) {
+          const Index rows = std::min(height, c.rows - i);
+          multiply_without_malloc<double>(cblas_dgemm, Form::ab, a.part(i, k, rows, terms),
+                                          {piece.data(), terms, cols, width},
+                                          c.part(i, j, rows, cols), alpha, k == 0 ? beta : 1);
+        }
+      }
+    }
+  }
 }
 
 Array product(Form form, Block<const double> a, Block<const double> b) {

@@ -3,6 +3,8 @@ module;
 #include <cmath>
 #include <span>
 #include <vector>
+
+#include "linalg/kernels.h"
 module suffice.linalg;
 
 namespace suffice::linalg {
@@ -39,14 +41,15 @@ Array minus(ArrayView rows, Values origin) {
   return result;
 }
 
+void sort(std::span<double> values) { kernels::sort(values.data(), values.size()); }
+
 double quantile(std::span<double> values, double probability) {
   require(!values.empty(), "quantile: there are no values");
+  sort(values);
   const double place = probability * static_cast<double>(values.size() - 1);
-  const auto below = values.begin() + static_cast<Index>(place);
-  std::nth_element(values.begin(), below, values.end());
-  if (place == std::floor(place)) return *below;
-  const double above = *std::min_element(below + 1, values.end());
-  return above == *below ? above : *below + (place - std::floor(place)) * (above - *below);
+  const double below = values[static_cast<Index>(place)];
+  const double above = values[static_cast<Index>(std::ceil(place))];
+  return above == below ? above : below + (place - std::floor(place)) * (above - below);
 }
 
 }  // namespace suffice::linalg

@@ -12,6 +12,7 @@ module;
 module suffice.summaries;
 
 import suffice.core;
+import suffice.linalg;
 import suffice.nn;
 
 namespace suffice::summaries {
@@ -50,7 +51,7 @@ void describe_moments(std::span<double> items, double least_variance, std::span<
 // Sorts the items. Writes the mean of their quantile function between each two edges, and the two
 // extremes if `out` has room.
 void slice_means(std::span<double> items, Values edges, std::span<double> out) {
-  std::sort(items.begin(), items.end());
+  linalg::sort(items);
   const Index n = std::ssize(items);
   const Index slices = std::ssize(edges) - 1;
   for (Index s = 0; s < slices; ++s) {
@@ -193,8 +194,8 @@ Summaries::Channel Summaries::measure(ArrayView data, Index channel, Index chann
       variances.push_back(moments[1]);
     }
   }
-  std::sort(sample.begin(), sample.end());
-  std::sort(variances.begin(), variances.end());
+  linalg::sort(sample);
+  linalg::sort(variances);
 
   Channel result;
   result.centre = quantile(sample, 0.5);

@@ -14,7 +14,7 @@ namespace {
 // Huber's weights: rows beyond the 90% point of the radii count as if they lay on it.
 Vector outlier_weights(Vector radii) {
   Vector sorted = radii;
-  std::sort(sorted.begin(), sorted.end());
+  linalg::sort(sorted);
   const double edge = std::max(quantile(sorted, 0.9), 1.0);
   for (double& radius : radii) radius = radius > edge ? edge / radius : 1;
   return radii;
@@ -28,7 +28,7 @@ Whitening::Whitening(ArrayView rows, const Options& options)
   Vector gains(size);
   for (Index j = 0; j < size; ++j) {
     Vector sorted = column(rows, j);
-    std::sort(sorted.begin(), sorted.end());
+    linalg::sort(sorted);
     centre_[j] = quantile(sorted, 0.5);
     double spread = 1;  // of a constant, whose rounding errors must stay small
     for (const double tail : {0.0, 0.005, 0.05}) {

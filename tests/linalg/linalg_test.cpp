@@ -85,6 +85,49 @@ TEST_CASE("a product is right at every width, however its last columns are handl
   }
 }
 
+TEST_CASE("a product in pieces is the product, at every edge of a piece") {
+  for (const Shape& size :
+       {Shape{1, 1, 1}, {96, 32, 192}, {97, 35, 193}, {401, 70, 390}, {3, 2, 0}}) {
+    Array a({size[0], size[2]}), b({size[1], size[2]}), c({size[0], size[1]}, 1.0);
+    for (Index i = 0; i < a.size(); ++i) a[i] = static_cast<double>(i % 11 - 5);
+    for (Index i = 0; i < b.size(); ++i) b[i] = static_cast<double>(i % 7 - 3);
+    Array expected(c.shape(), 3.0);
+    for (Index i = 0; i < c.rows(); ++i) {
+      for (Index j = 0; j < c.cols(); ++j) {
+        for (Index k = 0; k < a.cols(); ++k) expected(i, j) -= 2 * a(i, k) * b(j, k);
+      }
+    }
+    multiply_in_pieces(a, b, c, -2, 3);
+    CHECK(c == expected);
+  }
+}
+
+TEST_CASE("sorting agrees with the standard library's, and quantiles with NumPy's") {
+  for (const Index size : {0, 1, 7, 100, 1001}) {
+    Vector values(size);
+    for (Index i = 0; i < size; ++i) values[i] = i == 3 ? -infinity : std::round(40 * std::sin(i));
+    Vector expected = values;
+    std::ranges::sort(expected);
+    linalg::sort(values);
+    CHECK(values == expected);
+  }
+  Vector values{4, 1, infinity, 2, 8};
+  CHECK(quantile(values, 0.375) == 3);
+  CHECK(quantile(values, 0.75) == 8);
+}
+
+TEST_CASE("a few rows or many are solved for, at every size of the last strip") {
+  for (const Index size : {1, 7, 8, 9, 16, 17, 41}) {
+    for (const Index count : {2, 33}) {
+      Array rows({count, size});
+      for (Index i = 0; i < rows.size(); ++i) rows[i] = std::cos(i);
+      Array solved = product(Form::ab, rows, autoregressive(size, 0.5));
+      Cholesky(autoregressive(size, 0.5), "A").solve_rows(solved);
+      CHECK(gap(solved.flat(), rows.flat()) < 1e-12);
+    }
+  }
+}
+
 TEST_CASE("a covariance keeps its digits under a large offset") {
   const Array rows({3, 2}, {1e9 + 1, 0.1, 1e9 + 2, 0.1, 1e9 + 6, 0.1});
   CHECK(covariance(rows) == Array({2, 2}, {7, 0, 0, 0}));
@@ -98,7 +141,9 @@ TEST_CASE("Cholesky matches the closed forms of an autoregressive matrix") {
     const Cholesky plain(matrix, "A");
     const Cholesky tiled(matrix, "A", Context(2));
     CHECK(plain.log_determinant() == Approx(double(size - 1) * std::log(1 - rho * rho)));
-    CHECK(gap(plain.lower().flat(), tiled.lower().flat()) < 1e-11);
+    for (Index i = 0; i < size; ++i) {
+      REQUIRE(gap(plain.lower().row(i).first(i + 1), tiled.lower().row(i).first(i + 1)) < 1e-11);
+    }
     CHECK(gap(plain.inverse().flat(), inverse.flat()) < 1e-10);
     Array lower = linalg::Cholesky(tiled).lower_inverse(Context(2));
     linalg::mirror_lower(lower);
