@@ -55,7 +55,7 @@ class Covariance {
 // Gram-Schmidt under C^-1, in time and memory linear in N.
 class Basis {
  public:
-  explicit Basis(Covariance covariance);
+  explicit Basis(Covariance covariance, Index expected_size = 0);
   // Adds the part of `direction` that is new. False if there is none.
   bool add(Values direction);
   // The same, given C^-1 direction. Solving for many at once takes a single pass over C.

@@ -189,6 +189,8 @@ class Tensor {
     shape_ = rows() == 0 ? more.shape() : shape_.with_rows(rows() + more.rows());
     values_.insert(values_.end(), more.begin(), more.end());
   }
+  // Room for so many numbers, so that append() copies none that are there.
+  void reserve(Index count) { values_.reserve(count); }
   bool operator==(const Tensor&) const = default;
 
  private:

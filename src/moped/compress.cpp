@@ -12,10 +12,13 @@ import suffice.linalg;
 
 namespace suffice::moped {
 
-Basis::Basis(Covariance covariance)
+Basis::Basis(Covariance covariance, Index expected_size)
     : covariance_(std::move(covariance)),
       directions_({0, covariance_.size()}),
-      vectors_({0, covariance_.size()}) {}
+      vectors_({0, covariance_.size()}) {
+  directions_.reserve(expected_size * covariance_.size());
+  vectors_.reserve(expected_size * covariance_.size());
+}
 
 Index Basis::size() const { return vectors_.rows(); }
 const Array& Basis::directions() const { return directions_; }
@@ -157,7 +160,7 @@ Moped compress(Values mean, ArrayView jacobian, const Covariance& covariance,
 
   const Covariance metric = score ? score_metric(covariance) : covariance;
   const Array solved = metric.solve(derivatives);
-  Basis basis(metric);
+  Basis basis(metric, derivatives.rows());
   const auto is_new = [&](Index a) { return basis.add(derivatives.row(a), solved.row(a)); };
   std::vector<Index> kept;
   for (const Index a : options.nuisances) {
@@ -182,7 +185,7 @@ Moped compress(Values mean, ArrayView jacobian, const Covariance& covariance,
 
   const ArrayView vectors = basis.vectors().slice(first, m);
   const Array response =
-      linalg::product(linalg::Form::a_bt, vectors, take_rows(derivatives, wanted));
+      take_columns(linalg::product(linalg::Form::a_bt, vectors, derivatives), wanted);
   fiducial.fisher = linalg::gram(response);
   fiducial.covariance = linalg::identity(m);
   report.set("data", covariance.size()).set("summaries", m).set("names", wanted_names);

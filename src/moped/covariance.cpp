@@ -57,7 +57,7 @@ Covariance Covariance::dense(ArrayView matrix, const Context& context) {
     sds[i] = std::sqrt(matrix(i, i));
   }
   Array lower = Array::unfilled({n, n});
-  context.for_chunks(n, 64, [&](Index first, Index count, int /*worker*/) {
+  context.for_chunks(n, 256, [&](Index first, Index count, int /*worker*/) {
     for (Index i = first; i < first + count; ++i) std::copy_n(&matrix(i, 0), i + 1, &lower(i, 0));
     require_symmetric(matrix, sds, first, count);
   });
@@ -109,22 +109,24 @@ Covariance Covariance::from_mocks(ArrayView mocks, const Context& context) {
   return result;
 }
 
-// (C + U U')^-1 = C^-1 - V' V, with V = (I + U' C^-1 U)^-1/2 U' C^-1.
+// (C + U U')^-1 = C^-1 - V' (I + V U)^-1 V, with V = U' C^-1.
 Covariance Covariance::plus_low_rank(ArrayView u) const {
   using linalg::Form;
   require(u.rows() == size_, "covariance: the low-rank term is {}, but there are {} data",
           u.shape(), size_);
   require_finite(u.flat(), "covariance: the low-rank term");
   if (u.empty()) return *this;
-  const auto v = std::make_shared<Array>(transpose(solve(transpose(u))));  // held as V', [N, k]
+  const auto v = std::make_shared<Array>(transpose(u));
+  solve_(*v);
   Array core = linalg::identity(u.cols());
-  linalg::multiply(Form::at_b, u, *v, core, 1.0, 1.0);
-  linalg::Cholesky(std::move(core), "covariance: I + U' C^-1 U").whiten_rows(*v);
+  linalg::multiply(Form::ab, *v, u, core, 1.0, 1.0);
+  const linalg::Cholesky factor(std::move(core), "covariance: I + U' C^-1 U");
   Covariance result = *this;
-  result.solve_ = [v, base = solve_](View<double> rows) {
-    const Array along = linalg::product(Form::ab, rows, *v);
+  result.solve_ = [v, factor, base = solve_](View<double> rows) {
+    Array along = linalg::product(Form::a_bt, rows, *v);
+    factor.solve_rows(along);
     base(rows);
-    linalg::multiply(Form::a_bt, along, *v, rows, -1.0, 1.0);
+    linalg::multiply(Form::ab, along, *v, rows, -1.0, 1.0);
   };
   return result;
 }
