@@ -114,7 +114,7 @@ class Process {
   double jitter_ = 0;
   linalg::Cholesky factor_;        // of K
   linalg::Cholesky trend_factor_;  // of H' K^-1 H
-  Array points_;                   // z, [p, padded n]
+  Array points_;                   // z, in blocks of rows
   Array weights_;                  // alpha, [m, padded n]
   Array solved_basis_;             // (K^-1 H)', [q, n]
   Array coefficients_;             // beta, [m, q]

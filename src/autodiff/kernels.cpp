@@ -181,9 +181,7 @@ constexpr double leak = 0.01;
 // Exponents stop at -30 in float: beyond it nothing changes but that products become denormal.
 template <class T>
 HWY_INLINE Vec<T> decay(Vec<T> x) {
-  const Tag<T> d;
-  return simd::exp_in_range(
-      d, hn::Max(hn::Neg(hn::Abs(x)), hn::Set(d, T(sizeof(T) == 4 ? -30 : -100))));
+  return simd::decay(Tag<T>(), hn::Abs(x), 1, sizeof(T) == 4 ? 30 : 100);
 }
 
 template <Curve curve, class T>

@@ -93,28 +93,33 @@ double warp_by_parameter(double u, double a) {
 Index padded(Index count) { return (count + kernels::lanes - 1) / kernels::lanes * kernels::lanes; }
 
 Array scaled_points(ArrayView inputs, const UnitBox& box, const Hyperparameters& hyperparameters) {
-  Array points({inputs.cols(), padded(inputs.rows())});
+  using kernels::block;
+  Array points({(inputs.rows() + block - 1) / block, inputs.cols(), block});
   for (Index d = 0; d < inputs.cols(); ++d) {
     const double a = hyperparameters.warps.empty() ? 0 : hyperparameters.warps[d];
     const double stretch = std::expm1(a);
     for (Index i = 0; i < inputs.rows(); ++i) {
       const double u = (inputs(i, d) - box.origin[d]) * box.scale[d];
-      points(d, i) = warp(u, a, stretch).value / hyperparameters.lengths[d];
+      points(i / block, d * block + i % block) =
+          warp(u, a, stretch).value / hyperparameters.lengths[d];
     }
   }
   return points;
 }
 
+double coordinate(const Array& points, Index point, Index d) {
+  return points(point / kernels::block, d * kernels::block + point % kernels::block);
+}
+
 void kernel_row(Kernel kernel, Entry entry, const Array& points, Index index, std::span<double> out,
                 Workspace& workspace) {
   const Workspace::Scope scope(workspace);
-  const auto z = workspace.take<double>(points.rows());
-  for (Index d = 0; d < points.rows(); ++d) z[d] = points(d, index);
-  double* slopes =
-      entry == Entry::slope ? out.data() : workspace.take<double>(points.cols()).data();
-  kernels::correlate(static_cast<int>(kernel), z.data(),
-                     {points.data(), points.rows(), points.cols()}, std::ssize(out), out.data(),
-                     slopes);
+  const Index p = points.shape()[1];
+  const auto z = workspace.take<double>(p);
+  for (Index d = 0; d < p; ++d) z[d] = coordinate(points, index, d);
+  const auto slopes = entry == Entry::slope ? out : workspace.take<double>(std::ssize(out));
+  kernels::correlate(static_cast<int>(kernel), z.data(), {points.data(), p}, std::ssize(out),
+                     out.data(), slopes.data());
 }
 
 double noise_at(const Training& training, const Hyperparameters& hyperparameters, Index row) {

@@ -28,8 +28,9 @@ Warped warp(double u, double a, double stretch);
 double warp_by_parameter(double u, double a);  // dw/da, within 0..1
 
 Index padded(Index count);
-// z as [p, padded n], zero in the padding.
+// z, laid out as kernels::Points and zero in the padding.
 Array scaled_points(ArrayView inputs, const UnitBox& box, const Hyperparameters& hyperparameters);
+double coordinate(const Array& points, Index point, Index d);
 // k(r), or -k'(r) / r, between point `index` and the first out.size() points.
 enum class Entry { value, slope };
 void kernel_row(Kernel kernel, Entry entry, const Array& points, Index index, std::span<double> out,

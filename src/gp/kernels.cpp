@@ -2,6 +2,8 @@
 
 #include "gp/kernels.h"
 
+#include <type_traits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gp/kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -18,9 +20,7 @@ using std::ptrdiff_t;
 
 // e^(-rate x), kept far above the denormal numbers, which would slow the factorisation.
 HWY_INLINE Pack decay(Pack x, double rate) {
-  const Tag d;
-  const Pack exponent = hn::Max(hn::Set(d, -60.0), hn::Mul(x, hn::Set(d, -rate)));
-  return simd::HWY_NAMESPACE::exp_in_range(d, exponent);
+  return simd::HWY_NAMESPACE::decay(Tag(), x, rate, 60);
 }
 
 template <int kernel>
@@ -43,93 +43,104 @@ HWY_INLINE void profile(Pack squared_distance, Pack& value, Pack& slope) {
   }
 }
 
-// |z - points[:, i]|^2 for `count` vectors of points from i on.
-template <int count>
-HWY_INLINE void squared_distances(const double* z, Rows points, ptrdiff_t i, double* out) {
+// body(i, count) for runs of `count` vectors from point i up to `end`. Long runs hide the latency
+// of sums and series. None crosses a block, if the first starts at one.
+template <int count = 8, class Body>
+HWY_INLINE void in_runs(ptrdiff_t i, ptrdiff_t end, const Body& body) {
+  const auto width = static_cast<ptrdiff_t>(hn::Lanes(Tag()));
+  for (; i + (count - 1) * width < end; i += count * width)
+    body(i, std::integral_constant<int, count>());
+  if constexpr (count > 1) in_runs<count / 2>(i, end, body);
+}
+
+// visit(i, k(r), -k'(r) / r) for each vector of points from `first` up to `end`.
+template <int kernel, int longest = 8, class Visit>
+HWY_INLINE void visit_profiles(const double* z, Points points, ptrdiff_t first, ptrdiff_t end,
+                               const Visit& visit) {
   const Tag d;
   const auto width = static_cast<ptrdiff_t>(hn::Lanes(d));
-  Pack sums[count];
-  for (Pack& sum : sums) sum = hn::Zero(d);
-  const double* row = points.data + i;
-  for (ptrdiff_t k = 0; k < points.count; ++k, row += points.stride) {
-    for (int v = 0; v < count; ++v) {
-      const Pack gap = hn::Sub(hn::LoadU(d, row + v * width), hn::Set(d, z[k]));
-      sums[v] = hn::MulAdd(gap, gap, sums[v]);
+  in_runs<longest>(first, end, [&](ptrdiff_t i, auto count) HWY_ATTR {
+    Pack sums[count];
+    for (Pack& sum : sums) sum = hn::Zero(d);
+    const double* row = points.address(i);
+    for (ptrdiff_t k = 0; k < points.dimensions; ++k, row += block) {
+      for (int v = 0; v < count; ++v) {
+        const Pack gap = hn::Sub(hn::Set(d, z[k]), hn::LoadU(d, row + v * width));
+        sums[v] = hn::MulAdd(gap, gap, sums[v]);
+      }
     }
-  }
-  for (int v = 0; v < count; ++v) hn::StoreU(sums[v], d, out + v * width);
+    HWY_UNROLL(8)
+    for (int v = 0; v < count; ++v) {
+      Pack value, slope;
+      profile<kernel>(sums[v], value, slope);
+      visit(i + v * width, value, slope);
+    }
+  });
 }
 
-// Distances first and profiles second: two short loops overlap better than one long one.
-template <int kernel, bool with_slopes = true>
-void correlate_with(const double* z, Rows points, ptrdiff_t count, double* values, double* slopes) {
+template <int kernel>
+void correlate_with(const double* z, Points points, ptrdiff_t count, double* values,
+                    double* slopes) {
   const Tag d;
-  const auto width = static_cast<ptrdiff_t>(hn::Lanes(d));
-  Pack value;
-  Pack slope;
-  ptrdiff_t whole = 0;
-  for (; whole + 4 * width <= count; whole += 4 * width)
-    squared_distances<4>(z, points, whole, values + whole);
-  for (; whole + width <= count; whole += width)
-    squared_distances<1>(z, points, whole, values + whole);
-  for (ptrdiff_t i = 0; i < whole; i += width) {
-    profile<kernel>(hn::LoadU(d, values + i), value, slope);
+  const ptrdiff_t whole = count - count % static_cast<ptrdiff_t>(hn::Lanes(d));
+  visit_profiles<kernel>(z, points, 0, whole, [&](ptrdiff_t i, Pack value, Pack slope) HWY_ATTR {
     hn::StoreU(value, d, values + i);
-    if (with_slopes) hn::StoreU(slope, d, slopes + i);
-  }
-  if (whole == count) return;
-  double last[lanes];
-  squared_distances<1>(z, points, whole, last);
-  profile<kernel>(hn::LoadU(d, last), value, slope);
-  hn::StoreN(value, d, values + whole, count - whole);
-  if (with_slopes) hn::StoreN(slope, d, slopes + whole, count - whole);
+    hn::StoreU(slope, d, slopes + i);
+  });
+  visit_profiles<kernel, 1>(z, points, whole, count,
+                            [&](ptrdiff_t i, Pack value, Pack slope) HWY_ATTR {
+                              hn::StoreN(value, d, values + i, count - i);
+                              hn::StoreN(slope, d, slopes + i, count - i);
+                            });
 }
 
-void correlate(int kernel, const double* z, Rows points, ptrdiff_t count, double* values,
+void correlate(int kernel, const double* z, Points points, ptrdiff_t count, double* values,
                double* slopes) {
   if (kernel == 0) correlate_with<0>(z, points, count, values, slopes);
   if (kernel == 1) correlate_with<1>(z, points, count, values, slopes);
   if (kernel == 2) correlate_with<2>(z, points, count, values, slopes);
 }
 
-// sum_i (a[i] - shift) b[i]
-HWY_INLINE double shifted_dot(const double* a, double shift, const double* b, ptrdiff_t count) {
+HWY_INLINE double dot(const double* a, const double* b, ptrdiff_t count) {
   const Tag d;
   const auto width = static_cast<ptrdiff_t>(hn::Lanes(d));
   const auto add = [&](Pack sum, ptrdiff_t i) HWY_ATTR {
-    return hn::MulAdd(hn::Sub(hn::LoadU(d, a + i), hn::Set(d, shift)), hn::LoadU(d, b + i), sum);
+    return hn::MulAdd(hn::LoadU(d, a + i), hn::LoadU(d, b + i), sum);
   };
-  Pack first = hn::Zero(d);
-  Pack second = hn::Zero(d);
+  Pack sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
   ptrdiff_t i = 0;
-  for (; i + 2 * width <= count; i += 2 * width) {
-    first = add(first, i);
-    second = add(second, i + width);
+  for (; i + 4 * width <= count; i += 4 * width) {
+    for (int v = 0; v < 4; ++v) sums[v] = add(sums[v], i + v * width);
   }
-  if (i < count) first = add(first, i);
-  return hn::ReduceSum(d, hn::Add(first, second));
+  for (; i < count; i += width) sums[0] = add(sums[0], i);
+  return hn::ReduceSum(d, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
 }
 
-// A block of points stays in the first-level cache while the queries go by.
+// A stretch of points stays in the first-level cache while the queries go by. The first output is
+// summed on the way.
 template <int kernel>
-void add_means_with(Rows queries, Rows points, Rows weights, double* means) {
-  constexpr ptrdiff_t block = 256;
-  HWY_ALIGN double values[block];
-  for (ptrdiff_t first = 0; first < points.stride; first += block) {
-    const ptrdiff_t count = HWY_MIN(block, points.stride - first);
-    for (ptrdiff_t i = 0; i < queries.count; ++i) {
-      correlate_with<kernel, false>(queries.data + i * queries.stride,
-                                    {points.data + first, points.count, points.stride}, count,
-                                    values, nullptr);
-      for (ptrdiff_t j = 0; j < weights.count; ++j) {
-        means[i * weights.count + j] +=
-            shifted_dot(weights.data + j * weights.stride + first, 0, values, count);
-      }
+void add_means_with(Rows queries, Points points, Rows weights, double* means) {
+  constexpr ptrdiff_t stretch = 8 * block;
+  const Tag d;
+  HWY_ALIGN double values[stretch];
+  for (ptrdiff_t first = 0; first < weights.stride; first += stretch) {
+    const ptrdiff_t count = HWY_MIN(stretch, weights.stride - first);
+    for (ptrdiff_t q = 0; q < queries.count; ++q) {
+      Pack sum = hn::Zero(d);
+      visit_profiles<kernel>(queries.data + q * queries.stride, points, first, first + count,
+                             [&](ptrdiff_t i, Pack value, Pack /*slope*/) HWY_ATTR {
+                               hn::Store(value, d, values + (i - first));
+                               sum = hn::MulAdd(value, hn::LoadU(d, weights.data + i), sum);
+                             });
+      double* const own = means + q * weights.count;
+      own[0] += hn::ReduceSum(d, sum);
+      for (ptrdiff_t j = 1; j < weights.count; ++j)
+        own[j] += dot(weights.data + j * weights.stride + first, values, count);
     }
   }
 }
 
-void add_means(int kernel, Rows queries, Rows points, Rows weights, double* means) {
+void add_means(int kernel, Rows queries, Points points, Rows weights, double* means) {
   if (kernel == 0) add_means_with<0>(queries, points, weights, means);
   if (kernel == 1) add_means_with<1>(queries, points, weights, means);
   if (kernel == 2) add_means_with<2>(queries, points, weights, means);
@@ -137,24 +148,36 @@ void add_means(int kernel, Rows queries, Rows points, Rows weights, double* mean
 
 void dot_rows(Rows rows, const double* x, double* out) {
   for (ptrdiff_t j = 0; j < rows.count; ++j) {
-    out[j] = shifted_dot(rows.data + j * rows.stride, 0, x, rows.stride);
+    out[j] = dot(rows.data + j * rows.stride, x, rows.stride);
   }
 }
 
-void pull_back(Rows weights, const double* cotangent, const double* slopes, Rows points,
+void pull_back(Rows weights, const double* cotangent, const double* slopes, Points points,
                const double* z, double* scratch, double* out) {
   const Tag d;
-  for (ptrdiff_t i = 0; i < weights.stride; i += static_cast<ptrdiff_t>(hn::Lanes(d))) {
-    Pack sum = hn::Zero(d);
+  const auto width = static_cast<ptrdiff_t>(hn::Lanes(d));
+  for (ptrdiff_t k = 0; k < points.dimensions; ++k) hn::StoreU(hn::Zero(d), d, scratch + k * lanes);
+  in_runs(0, weights.stride, [&](ptrdiff_t i, auto count) HWY_ATTR {
+    Pack pulls[count];
+    for (Pack& pull : pulls) pull = hn::Zero(d);
     for (ptrdiff_t j = 0; j < weights.count; ++j) {
-      const Pack weight = hn::LoadU(d, weights.data + j * weights.stride + i);
-      sum = hn::MulAdd(weight, hn::Set(d, cotangent[j]), sum);
+      const double* const row = weights.data + j * weights.stride + i;
+      for (int v = 0; v < count; ++v)
+        pulls[v] = hn::MulAdd(hn::LoadU(d, row + v * width), hn::Set(d, cotangent[j]), pulls[v]);
     }
-    hn::StoreU(hn::Mul(sum, hn::LoadU(d, slopes + i)), d, scratch + i);
-  }
-  for (ptrdiff_t k = 0; k < points.count; ++k) {
-    out[k] = shifted_dot(points.data + k * points.stride, z[k], scratch, points.stride);
-  }
+    for (int v = 0; v < count; ++v)
+      pulls[v] = hn::Mul(pulls[v], hn::LoadU(d, slopes + i + v * width));
+    const double* row = points.address(i);
+    for (ptrdiff_t k = 0; k < points.dimensions; ++k, row += block) {
+      Pack sum = hn::LoadU(d, scratch + k * lanes);
+      for (int v = 0; v < count; ++v)
+        sum =
+            hn::NegMulAdd(hn::Sub(hn::Set(d, z[k]), hn::LoadU(d, row + v * width)), pulls[v], sum);
+      hn::StoreU(sum, d, scratch + k * lanes);
+    }
+  });
+  for (ptrdiff_t k = 0; k < points.dimensions; ++k)
+    out[k] = hn::ReduceSum(d, hn::LoadU(d, scratch + k * lanes));
 }
 
 }  // namespace suffice::gp::kernels::HWY_NAMESPACE
@@ -168,12 +191,12 @@ HWY_EXPORT(add_means);
 HWY_EXPORT(dot_rows);
 HWY_EXPORT(pull_back);
 
-void correlate(int kernel, const double* z, Rows points, std::ptrdiff_t count, double* values,
+void correlate(int kernel, const double* z, Points points, std::ptrdiff_t count, double* values,
                double* slopes) {
   HWY_DYNAMIC_DISPATCH(correlate)(kernel, z, points, count, values, slopes);
 }
 
-void add_means(int kernel, Rows queries, Rows points, Rows weights, double* means) {
+void add_means(int kernel, Rows queries, Points points, Rows weights, double* means) {
   HWY_DYNAMIC_DISPATCH(add_means)(kernel, queries, points, weights, means);
 }
 
@@ -181,7 +204,7 @@ void dot_rows(Rows rows, const double* x, double* out) {
   HWY_DYNAMIC_DISPATCH(dot_rows)(rows, x, out);
 }
 
-void pull_back(Rows weights, const double* cotangent, const double* slopes, Rows points,
+void pull_back(Rows weights, const double* cotangent, const double* slopes, Points points,
                const double* z, double* scratch, double* out) {
   HWY_DYNAMIC_DISPATCH(pull_back)(weights, cotangent, slopes, points, z, scratch, out);
 }

@@ -41,10 +41,12 @@ Array sensitivity(linalg::Cholesky factor, const Regression& regression, const C
 Array by_points(Array& w, Kernel kernel, const Array& points, const Context& context) {
   using linalg::Form;
   const Index n = w.rows();
-  const Index p = points.rows();
+  const Index p = points.shape()[1];
   constexpr Index chunk = 64;
   Array coordinates({p + 1, n}, 1.0);  // the last row gives the sums of M
-  for (Index d = 0; d < p; ++d) std::copy_n(points.row(d).begin(), n, coordinates.row(d).begin());
+  for (Index d = 0; d < p; ++d) {
+    for (Index i = 0; i < n; ++i) coordinates(d, i) = coordinate(points, i, d);
+  }
   const linalg::Block<const double> z(coordinates);
 
   std::vector<Array> partial_sums((n + chunk - 1) / chunk);
@@ -69,7 +71,7 @@ Array by_points(Array& w, Kernel kernel, const Array& points, const Context& con
   for (const Array& sums : partial_sums) {
     for (Index d = 0; d < p; ++d) {
       for (Index i = 0; i < sums.cols(); ++i)
-        result(d, i) += sums(d, i) - sums(p, i) * points(d, i);
+        result(d, i) += sums(d, i) - sums(p, i) * coordinates(d, i);
     }
   }
   return result;
@@ -79,7 +81,7 @@ Array by_points(Array& w, Kernel kernel, const Array& points, const Context& con
 void write_gradient(Array w, const Training& training, Kernel kernel, const Hyperparameters& at,
                     const UnitBox& box, const Array& points, std::span<double> gradient,
                     const Context& context) {
-  const Index p = points.rows();
+  const Index p = points.shape()[1];
   std::fill(gradient.begin(), gradient.end(), 0.0);
   for (Index i = 0; i < w.rows(); ++i) {
     const double by_log_noise = w(i, i) * noise_at(training, at, i) / 2;
@@ -89,7 +91,7 @@ void write_gradient(Array w, const Training& training, Kernel kernel, const Hype
   }
   const Array by_z = by_points(w, kernel, points, context);
   for (Index d = 0; d < p; ++d) {
-    gradient[d] = -linalg::dot(by_z.row(d), points.row(d).first(by_z.cols()));
+    for (Index i = 0; i < by_z.cols(); ++i) gradient[d] -= by_z(d, i) * coordinate(points, i, d);
     for (Index i = 0; i < by_z.cols() && !at.warps.empty(); ++i) {
       const double u = (training.inputs(i, d) - box.origin[d]) * box.scale[d];
       gradient[p + d] += by_z(d, i) * warp_by_parameter(u, at.warps[d]) / at.lengths[d];

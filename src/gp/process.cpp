@@ -17,6 +17,7 @@ namespace suffice::gp {
 namespace {
 
 kernels::Rows rows_of(const Array& array) { return {array.data(), array.rows(), array.cols()}; }
+kernels::Points points_of(const Array& points) { return {points.data(), points.shape()[1]}; }
 
 template <class Choice>
 Choice one_of_three(const Record& record, std::string_view name) {
@@ -122,7 +123,7 @@ double Process::jitter() const { return jitter_; }
 void Process::solve_for_weights() {
   Regression regression =
       regress(training_, form_, hyperparameters_.noise, {origin_, scale_}, factor_);
-  weights_ = Array({output_size(), points_.cols()});
+  weights_ = Array({output_size(), padded(factor_.size())});
   for (Index j = 0; j < output_size(); ++j) {
     std::copy_n(regression.weights.row(j).begin(), factor_.size(), weights_.row(j).begin());
   }
@@ -156,8 +157,8 @@ Process::Trace Process::correlate(Values x, std::span<double> correlations,
   const auto z = workspace.take<double>(input_size());
   const auto z_slopes = workspace.take<double>(input_size());
   place(x, z, z_slopes);
-  const auto slopes = workspace.take<double>(points_.cols());
-  kernels::correlate(static_cast<int>(form_.kernel), z.data(), rows_of(points_),
+  const auto slopes = workspace.take<double>(weights_.cols());
+  kernels::correlate(static_cast<int>(form_.kernel), z.data(), points_of(points_),
                      std::ssize(correlations), correlations.data(), slopes.data());
   return {z, z_slopes, slopes};
 }
@@ -166,7 +167,7 @@ Process::Trace Process::correlate(Values x, std::span<double> correlations,
 Process::Trace Process::predict(Values x, std::span<double> mean, Workspace& workspace) const {
   require(std::ssize(mean) == output_size(), "gp: room for {} means, but there are {} outputs",
           mean.size(), output_size());
-  const auto correlations = workspace.take<double>(points_.cols());
+  const auto correlations = workspace.take<double>(weights_.cols());
   const Trace trace = correlate(x, correlations, workspace);
   kernels::dot_rows(rows_of(weights_), correlations.data(), mean.data());
   add_trend(x, mean, workspace);
@@ -188,7 +189,7 @@ void Process::predict_rows(ArrayView queries, View<double> means, Workspace& wor
       place(queries.row(first + i), z.subspan(i * p, p), unused_slopes);
       add_trend(queries.row(first + i), means.row(first + i), workspace);
     }
-    kernels::add_means(static_cast<int>(form_.kernel), {z.data(), count, p}, rows_of(points_),
+    kernels::add_means(static_cast<int>(form_.kernel), {z.data(), count, p}, points_of(points_),
                        rows_of(weights_), &means(first, 0));
   }
 }
@@ -201,8 +202,8 @@ void Process::pull_back(const Trace& trace, Values cotangent, std::span<double> 
   const Workspace::Scope scope(workspace);
   const auto by_z = workspace.take<double>(input_size());
   kernels::pull_back(rows_of(weights_), cotangent.data(), trace.kernel_slopes.data(),
-                     rows_of(points_), trace.z.data(),
-                     workspace.take<double>(points_.cols()).data(), by_z.data());
+                     points_of(points_), trace.z.data(),
+                     workspace.take<double>(kernels::lanes * input_size()).data(), by_z.data());
   for (Index d = 0; d < input_size(); ++d) gradient[d] += by_z[d] * trace.z_slopes[d];
   if (form_.trend != Trend::linear) return;
   for (Index j = 0; j < output_size(); ++j) {

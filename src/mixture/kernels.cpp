@@ -20,7 +20,8 @@ using Tag = hn::ScalableTag<double>;
 
 // e^x, but zero where products of it would be denormal and slow.
 HWY_INLINE hn::Vec<Tag> exp_or_zero(Tag d, hn::Vec<Tag> x) {
-  return hn::IfThenElseZero(hn::Gt(x, hn::Set(d, -200)), simd::HWY_NAMESPACE::exp(d, x));
+  return hn::IfThenElseZero(hn::Gt(x, hn::Set(d, -200)),
+                            simd::HWY_NAMESPACE::decay(d, hn::Neg(x), 1, 200));
 }
 
 void normal_terms(const double* points, ptrdiff_t dimensions, ptrdiff_t count, const double* mean,
