@@ -5,6 +5,7 @@
 #include "autodiff/kernels.h"
 
 #include <algorithm>
+#include <array>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "autodiff/wide_kernels.cpp"
@@ -18,20 +19,18 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 using Floats = hn::Full512<float>;
-constexpr Count width = 16, vectors = 4, strip = width * vectors;
+constexpr Count width = 16, strip = 4 * width;
 constexpr Count depth = 128;  // terms at a time: a strip of them fills the first-level cache
 
-// `height` outputs by up to a strip of columns, over terms first .. end - 1.
-template <int height, bool whole>
+// `height` outputs by up to so many vectors of columns, over terms first .. end - 1.
+template <int height, int vectors, bool whole>
 HWY_NOINLINE void wide_tile(const Mix<float>& job, Count output, Count column, Count first,
                             Count end) {
   const Floats d;
-  hn::Mask<Floats> inside[vectors];
-  for (int v = 0; v < vectors; ++v) {
-    inside[v] = hn::FirstN(d, std::clamp<Count>(job.length - column - v * width, 0, width));
-  }
+  const auto inside = hn::FirstN(d, job.length - column - (vectors - 1) * width);
+  const auto is_whole = [](int v) { return whole || v + 1 < vectors; };
   const auto load = [&](const float* row, int v) HWY_ATTR {
-    return whole ? hn::LoadU(d, row + v * width) : hn::MaskedLoad(inside[v], d, row + v * width);
+    return is_whole(v) ? hn::LoadU(d, row + v * width) : hn::MaskedLoad(inside, d, row + v * width);
   };
   const Count per_output = job.per_output, per_term = job.per_term, y_stride = job.y_stride;
   float* const y = job.y + output * y_stride + column;
@@ -44,7 +43,8 @@ HWY_NOINLINE void wide_tile(const Mix<float>& job, Count output, Count column, C
   const float* w = job.weights + output * per_output + first * per_term;
   const float* x = job.x.data + first * job.x.stride + column;
   for (Count t = first; t < end; ++t, w += per_term, x += job.x.stride) {
-    const hn::Vec<Floats> row[vectors] = {load(x, 0), load(x, 1), load(x, 2), load(x, 3)};
+    hn::Vec<Floats> row[vectors];
+    for (int v = 0; v < vectors; ++v) row[v] = load(x, v);
     HWY_UNROLL(24)
     for (int k = 0; k < height * vectors; ++k) {
       sums[k] = hn::MulAdd(hn::Set(d, w[k / vectors * per_output]), row[k % vectors], sums[k]);
@@ -53,16 +53,16 @@ HWY_NOINLINE void wide_tile(const Mix<float>& job, Count output, Count column, C
   HWY_UNROLL(24)
   for (int k = 0; k < height * vectors; ++k) {
     float* const to = y + k / vectors * y_stride + k % vectors * width;
-    whole ? hn::StoreU(sums[k], d, to) : hn::BlendedStore(sums[k], inside[k % vectors], d, to);
+    is_whole(k % vectors) ? hn::StoreU(sums[k], d, to) : hn::BlendedStore(sums[k], inside, d, to);
   }
 }
 
-template <bool whole>
+template <int vectors, bool whole = false>
 void wide_strip(const Mix<float>& job, Count column, Count first, Count end) {
   Count o = 0;
-  for (; o + 6 <= job.outputs; o += 6) wide_tile<6, whole>(job, o, column, first, end);
-  for (; o + 2 <= job.outputs; o += 2) wide_tile<2, whole>(job, o, column, first, end);
-  if (o < job.outputs) wide_tile<1, whole>(job, o, column, first, end);
+  for (; o + 6 <= job.outputs; o += 6) wide_tile<6, vectors, whole>(job, o, column, first, end);
+  for (; o + 2 <= job.outputs; o += 2) wide_tile<2, vectors, whole>(job, o, column, first, end);
+  if (o < job.outputs) wide_tile<1, vectors, whole>(job, o, column, first, end);
 }
 
 bool wide_mix_here(const Mix<float>* shared) {
@@ -72,8 +72,11 @@ bool wide_mix_here(const Mix<float>* shared) {
   for (Count block = 0; block < blocks; ++block) {
     const Count first = job.x.count * block / blocks, end = job.x.count * (block + 1) / blocks;
     Count column = 0;
-    for (; column + strip <= job.length; column += strip) wide_strip<true>(job, column, first, end);
-    if (column < job.length) wide_strip<false>(job, column, first, end);
+    for (; column + strip <= job.length; column += strip)
+      wide_strip<4, true>(job, column, first, end);
+    constexpr std::array last_strips{wide_strip<1>, wide_strip<2>, wide_strip<3>, wide_strip<4>};
+    if (column < job.length)
+      last_strips[(job.length - column - 1) / width](job, column, first, end);
   }
   return true;
 }
