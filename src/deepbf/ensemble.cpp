@@ -112,34 +112,42 @@ Ensemble fit_by_newton(const Reader& reader, const Blocks& training, const Label
 
   std::vector<Member> members;
   Index next_head = 0;
+  const auto add_member = [&] {
+    Member member(reader, next_head, std::ssize(training), effort.key.child(next_head));
+    const bool fits = member.takes_newton && 20 * member.network.weight_count() <= total;
+    if (next_head++ > 1 && !fits) return false;
+    members.push_back(std::move(member));
+    return true;
+  };
   const auto wants_larger = [&] {
     sort_by_loss(members);
-    return next_head < 3 || (members[0].head == next_head - 1 &&
-                             members[1].loss - members[0].loss > members[0].noise / 2);
+    return members[0].head == next_head - 1 &&
+           members[1].loss - members[0].loss > members[0].noise / 2;
   };
+  while (next_head < 3) add_member();
   for (Index stage = 0; stage <= last; ++stage) {
-    for (Member& member : members) advance(member, stage);
-    for (; next_head < head_count && wants_larger(); ++next_head) {
-      Member member(reader, next_head, std::ssize(training), effort.key.child(next_head));
-      if (next_head > 1 && (!member.takes_newton || 20 * member.network.weight_count() > total))
-        continue;
-      for (Index earlier = 0; earlier <= stage; ++earlier) advance(member, earlier);
-      members.push_back(std::move(member));
+    context.for_each(std::ssize(members),
+                     [&](Index m, int /*worker*/) { advance(members.rbegin()[m], stage); });
+    while (next_head < head_count && wants_larger() && add_member()) {
+      for (Index earlier = 0; earlier <= stage; ++earlier) advance(members.back(), earlier);
     }
     if (stage < last) prune(members, true);
   }
   return assemble(std::move(members), stages.back(), 1, validation, context);
 }
 
-// Two networks from different starts. `fit` trains one, given options that checkpoint it.
+// Two networks from different starts, side by side on the threads of `pairing`. `fit` trains one,
+// given options that checkpoint it.
 template <class Fit>
 std::vector<Member> fit_pair(const Reader& reader, const Labelled& validation,
                              const nn::TrainingOptions& base, const Effort& effort, const Fit& fit,
-                             const Context& context) {
+                             const Context& pairing, const Context& context) {
   std::vector<Member> members;
-  for (Index m = 0; m < 2; ++m) {
+  for (const Index m : {0, 1})
+    members.emplace_back(reader, 2, validation.models(), effort.key.child(m));
+  pairing.for_each(2, [&](Index m, int /*worker*/) {
     const std::string name = text("{}_network{}", effort.name, m);
-    Member& member = members.emplace_back(reader, 2, validation.models(), effort.key.child(m));
+    Member& member = members[m];
     member.load(effort.checkpoints.remember(name, [&] {
       nn::TrainingOptions options = base;
       effort.checkpoints.attach(name, options);
@@ -148,7 +156,7 @@ std::vector<Member> fit_pair(const Reader& reader, const Labelled& validation,
       member.noise = 1e-3 * validation.total;
       return member.to_record();
     }));
-  }
+  });
   return members;
 }
 
@@ -167,8 +175,9 @@ Ensemble fit_ensemble(const Reader& reader, const Blocks& training, const Blocks
     return fit_adam(std::move(network), data, few, options, effort.key.child(100 + m), context);
   };
   const Index examples = std::clamp<Index>(1'000'000, 3 * rows, 40 * rows);
-  return assemble(fit_pair(reader, held_out, adam_options(examples, 0.01), effort, fit, context),
-                  data, 1, held_out, context);
+  return assemble(
+      fit_pair(reader, held_out, adam_options(examples, 0.01), effort, fit, context, context), data,
+      1, held_out, context);
 }
 
 Ensemble fit_on_fresh(const Reader& reader, const FreshBatches& batches, const Blocks& stored,
@@ -185,7 +194,8 @@ Ensemble fit_on_fresh(const Reader& reader, const FreshBatches& batches, const B
   const nn::TrainingOptions options{
       .steps = steps, .rate = 0.02, .clip = 5, .validate_every = (steps + 9) / 10};
   const Labelled data(stored, false);
-  return assemble(fit_pair(reader, held_out, options, effort, fit, context), data,
+  // One at a time: a simulator is given one batch at once.
+  return assemble(fit_pair(reader, held_out, options, effort, fit, context.serial(), context), data,
                   batches.rows / (2 * data.total), held_out, context);
 }
 

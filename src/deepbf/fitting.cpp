@@ -3,6 +3,7 @@ module;
 #include <array>
 #include <cmath>
 #include <functional>
+#include <mutex>
 #include <numeric>
 #include <span>
 #include <string>
@@ -151,22 +152,35 @@ Checkpoints::Checkpoints(std::function<void(const Record&)> on_checkpoint, Recor
     : on_checkpoint_(std::move(on_checkpoint)), state_(std::move(resumed)) {}
 
 Record Checkpoints::remember(const std::string& name, const std::function<Record()>& work) {
+  std::unique_lock lock(mutex_);
   if (!state_.has(name)) {
-    state_.set(name, work());
-    state_.set("adam", Record());
-    if (on_checkpoint_) on_checkpoint_(state_);
+    lock.unlock();
+    Record result = work();
+    lock.lock();
+    state_.set(name, std::move(result));
+    save(name, Record());
   }
   return state_.record(name);
 }
 
 void Checkpoints::attach(const std::string& name, nn::TrainingOptions& options) {
+  const std::lock_guard lock(mutex_);
   if (state_.has("adam") && state_.record("adam").has(name)) {
     options.resume = state_.record("adam").record(name);
   }
   if (!on_checkpoint_) return;
   options.on_checkpoint = [this, name](const Record& adam) {
-    on_checkpoint_(state_.set("adam", Record().set(name, adam)));
+    const std::lock_guard saving(mutex_);
+    save(name, adam);
   };
+}
+
+// "adam" holds the state of each run that is under way.
+void Checkpoints::save(const std::string& name, Record adam) {
+  if (!on_checkpoint_) return;
+  Record running = state_.has("adam") ? state_.record("adam") : Record();
+  if (running.has(name) || !state_.has(name)) running.set(name, std::move(adam));
+  on_checkpoint_(state_.set("adam", std::move(running)));
 }
 
 nn::TrainingOptions adam_options(Index examples, double rate) {

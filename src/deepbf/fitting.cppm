@@ -1,6 +1,7 @@
 // Fitting one network to labelled inputs.
 module;
 #include <functional>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,7 +39,7 @@ struct Labelled {
   double total = 0;
 };
 
-// Results kept by name, so that a resumed run skips the work that made them.
+// Results kept by name, so that a resumed run skips the work that made them. Threads may share it.
 class Checkpoints {
  public:
   Checkpoints(std::function<void(const Record&)> on_checkpoint, Record resumed);
@@ -47,7 +48,10 @@ class Checkpoints {
   void attach(const std::string& name, nn::TrainingOptions& options);
 
  private:
+  void save(const std::string& name, Record adam);
+
   std::function<void(const Record&)> on_checkpoint_;
+  std::mutex mutex_;
   Record state_;
 };
 

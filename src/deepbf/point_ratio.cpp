@@ -9,6 +9,7 @@ module;
 module suffice.deepbf;
 
 import suffice.core;
+import suffice.linalg;
 import suffice.random;
 import suffice.summaries;
 import :point_ratio;
@@ -24,7 +25,7 @@ constexpr double empty_count = 0.5;  // added at every knot
 // Evenly spaced in the bulk and geometrically in the tails. Counts get whole knots.
 Vector choose_knots(ArrayView sample) {
   Vector sorted(sample.begin(), sample.begin() + std::min<Index>(sample.size(), 100'000));
-  std::sort(sorted.begin(), sorted.end());
+  linalg::sort(sorted);
   const bool whole =
       std::all_of(sorted.begin(), sorted.end(), [](double x) { return x == std::floor(x); });
   const double centre = summaries::quantile(sorted, 0.5);

@@ -11,6 +11,7 @@ module;
 module suffice.deepbf;
 
 import suffice.core;
+import suffice.linalg;
 import suffice.random;
 import suffice.nn;
 import suffice.summaries;
@@ -101,7 +102,7 @@ std::vector<Index> find_overlap(const Pilot& pilot, const Sizes& sizes, const Ke
     leads.push_back(sorted[0] - sorted[1]);
   }
   Vector sorted = leads;
-  std::sort(sorted.begin(), sorted.end());
+  linalg::sort(sorted);
   const double widest = std::max(12.0, summaries::quantile(sorted, 0.5));
   std::erase_if(rows, [&](Index i) { return leads[i] > widest; });
   return rows;

@@ -90,7 +90,7 @@ Reader::Reader(const std::string& name, std::span<const Array> tables, ArrayView
   const double floor = name == "histogram" ? 5e-3 : linear ? 1e-8 : 1e-3;
   whitening_ = Whitening(rows, {.floor = floor, .drop_flat = true});
   Vector radii = whitening_.radii(rows);
-  std::sort(radii.begin(), radii.end());
+  linalg::sort(radii);
   edge_ = std::max(1.0, summaries::quantile(radii, 0.98));
   if (adds_radius()) fit_gaussians(tables);
 }
@@ -297,7 +297,7 @@ Envelope::Envelope(std::span<const Array> tables, ArrayView sample, const Sizes&
     const Index fitted = rows.rows() / 3;
     whitenings_[k] = Whitening(rows.slice(0, fitted), {.floor = 1e-4});
     radii_[k] = whitenings_[k].radii(rows.slice(fitted, rows.rows() - fitted));
-    std::sort(radii_[k].begin(), radii_[k].end());
+    linalg::sort(radii_[k]);
   });
 }
 

@@ -249,24 +249,38 @@ Classifier train_on(std::span<Source> sources, const Options& options, const Key
   Parts parts{
       .shape = pilot.sample.shape().item(),
       .exchangeable = pilot.layout.exchangeable && reads_sets(network, pilot.layout.channels)};
-  std::vector<Trainee> trainees;
-  for (const Sizes& sizes : size_ranges(pilot, options.smaller_sets && parts.exchangeable)) {
-    const std::vector<Index> rows = sizes.varies() ? overlap(sizes) : focus;
-    const bool chooses = sizes.varies() && options.network.empty();
-    Reader reader(chooses
-                      ? network_for_range(network, pilot, sizes, rows, key.child(ranging), context)
-                      : network,
-                  pilot.tables, pilot.sample, rows, sizes);
-    trainees.push_back(make_trainee(std::move(reader), pilot, sources, context));
-  }
-  if (parts.exchangeable && !options.fresh) parts.points = start_points(pilot, sources);
+  const std::vector<Sizes> ranges = size_ranges(pilot, options.smaller_sets && parts.exchangeable);
+  std::vector<Trainee> trainees(ranges.size());
+  // Each expert is one task, and the per-point ratio is another.
+  const auto for_each_part = [&](const auto& on_points, const auto& on_expert) {
+    context.for_each(1 + std::ssize(ranges), [&](Index task, int /*worker*/) {
+      task == 0 ? on_points() : on_expert(task - 1);
+    });
+  };
+  for_each_part(
+      [&] {
+        if (parts.exchangeable && !options.fresh) parts.points = start_points(pilot, sources);
+      },
+      [&](Index e) {
+        const Sizes& sizes = ranges[e];
+        const std::vector<Index> rows = sizes.varies() ? overlap(sizes) : focus;
+        const bool chooses = sizes.varies() && options.network.empty();
+        Reader reader(
+            chooses ? network_for_range(network, pilot, sizes, rows, key.child(ranging), context)
+                    : network,
+            pilot.tables, pilot.sample, rows, sizes);
+        trainees[e] = make_trainee(std::move(reader), pilot, sources, context);
+      });
   pilot.tables.clear();
   for (Index k = 0; k < std::ssize(sources); ++k) {
     parts.names.push_back(sources[k].name());
     while (!options.fresh && sources[k].used() < sources[k].size()) {
       const Chunk chunk = sources[k].next(sources[k].size(), context);
-      for (Trainee& trainee : trainees) trainee.add(k, chunk.data, context);
-      if (parts.points) parts.points->add(k, chunk.theta, chunk.data);
+      for_each_part(
+          [&] {
+            if (parts.points) parts.points->add(k, chunk.theta, chunk.data);
+          },
+          [&](Index e) { trainees[e].add(k, chunk.data, context); });
     }
   }
 
@@ -274,25 +288,32 @@ Classifier train_on(std::span<Source> sources, const Options& options, const Key
   report.set("models", parts.names).set("network", network).set("exchangeable", parts.exchangeable);
   count_failures(sources, options.condition_on_success, parts, report);
   if (options.network.empty()) report.set("race", choice);
-  for (Index e = 0; e < std::ssize(trainees); ++e) {
+  std::vector<Array> held_out;
+  const auto fit_expert = [&](Index e) {
     const Effort effort{text("sizes{}", e), checkpoints, key.child(fitting).child(e)};
-    const std::vector<Array> held_out = finish(
+    std::vector<Array> log_evidences = finish(
         trainees[e], sources.first(options.fresh && e == 0 ? sources.size() : 0), effort, context);
-    const Expert& expert = parts.experts.emplace_back(std::move(trainees[e].expert));
-    if (e > 0) continue;
-    Vector weights;
-    Vector limits;
-    for (Index k = 0; k < std::ssize(sources); ++k) {
-      weights.push_back(1.0 / held_out[k].rows());
-      limits.push_back(expert.limit(k));
-    }
-    report.set("resolvable_ln_b", limits).set("smaller_sets", trainees.size() > 1);
-    report.include("held_out", assess(held_out, weights, parts.names));
+    if (e > 0) return;
+    held_out = std::move(log_evidences);
+    if (parts.points &&
+        !agrees(*parts.points, trainees[0].expert, pilot.sample, std::ssize(sources)))
+      parts.points.reset();
+  };
+  // Fresh simulations are asked for from the caller's thread, as all others are.
+  const Index done = options.fresh ? 1 : 0;
+  if (options.fresh) fit_expert(0);
+  context.for_each(std::ssize(trainees) - done,
+                   [&](Index e, int /*worker*/) { fit_expert(done + e); });
+  for (Trainee& trainee : trainees) parts.experts.push_back(std::move(trainee.expert));
+
+  Vector weights;
+  Vector limits;
+  for (Index k = 0; k < std::ssize(sources); ++k) {
+    weights.push_back(1.0 / held_out[k].rows());
+    limits.push_back(parts.experts[0].limit(k));
   }
-  if (parts.points &&
-      !agrees(*parts.points, parts.experts.front(), pilot.sample, std::ssize(sources))) {
-    parts.points.reset();
-  }
+  report.set("resolvable_ln_b", limits).set("smaller_sets", trainees.size() > 1);
+  report.include("held_out", assess(held_out, weights, parts.names));
   report.set("per_point_ratio", parts.points.has_value());
   Classifier classifier(std::make_shared<const Parts>(std::move(parts)));
   classifier.report = std::move(report);

@@ -22,7 +22,8 @@ def test_tables_give_the_factor_its_variants_and_a_bound(suffice):
 
     report = suffice.report(f"bayes-factor m.npz --observed {INLINE} --prior-odds 3,1")
     assert (report["first"], report["is_bound"]) == ("free", False)
-    assert report["ln_b"] == pytest.approx(exact(OBSERVED), abs=0.15)
+    # These data lie in a tail, where the error is 0.13 or 0.35 as the race happens to end.
+    assert abs(report["ln_b"] - exact(OBSERVED)) < report["error"] < 0.4
     assert report["probabilities"][1] == pytest.approx(1 / (1 + 3 * np.exp(report["ln_b"])))
     partial = suffice.report(f"bayes-factor m.npz --observed {INLINE} --variant partial")
     assert partial["ln_b"] == pytest.approx(exact(OBSERVED) - exact(OBSERVED[:2]), abs=0.2)
