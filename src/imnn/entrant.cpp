@@ -94,14 +94,20 @@ void set_weights(Body& body, const Numbers& weights) {
 // The training runs as the network takes them: scaled once if they are small, or else each time.
 class TrainingInputs {
  public:
-  TrainingInputs(const Part& part, const Sample& sample) : inputs_(scaled_inputs(part, sample)) {
-    if (inputs_.rows() * part.count <= (8 << 20))
-      inputs_ = inputs_.chunk(0, inputs_.rows(), cache_);
+  TrainingInputs(const Part& part, const Sample& sample, const Context& context)
+      : inputs_(scaled_inputs(part, sample)) {
+    if (inputs_.rows() * part.count > (8 << 20)) return;
+    scaled_ = Tensor<float>::unfilled({inputs_.rows(), part.count * part.scaling.expansion()});
+    context.for_chunks(inputs_.rows(), 1 + (32 << 10) / part.count,
+                       [&](Index first, Index count, int) {
+                         read_scaled(part, sample, first, scaled_.slice(first, count));
+                       });
+    inputs_ = scaled_;
   }
   operator const nn::Inputs&() const { return inputs_; }
 
  private:
-  Workspace cache_;
+  Tensor<float> scaled_;
   nn::Inputs inputs_;
 };
 
@@ -163,7 +169,7 @@ bool Entrant::record_step(double training_score, const Array& head, double sigma
 
 void Entrant::train_by_lbfgs(Index evaluations, const Context& context) {
   nn::Network& network = *body_[0].network;
-  const TrainingInputs inputs(body_[0], data_->training);
+  const TrainingInputs inputs(body_[0], data_->training, context);
   nn::Runner runner(context);
   // A weak ridge lets training fit the noise, and a strong one hides the weaker features from it.
   const double training_ridge = std::clamp(ridge, 1e-3, 0.3);
@@ -212,7 +218,7 @@ void Entrant::train_by_adam(Index count, const Context& context) {
   // The first steps only bring C to the identity, and det F may fall meanwhile.
   const auto hopeful = [&] { return steps < 1000 || steps - best_step < 100; };
   nn::Network& network = *body_[0].network;
-  const TrainingInputs inputs(body_[0], data_->training);
+  const TrainingInputs inputs(body_[0], data_->training, context);
   nn::Runner runner(context);
   optimize::Adam adam = adam_ ? optimize::Adam(*adam_) : optimize::Adam(network.weight_count());
   std::vector<float> gradient(network.weight_count());

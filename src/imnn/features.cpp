@@ -141,24 +141,27 @@ Array krylov_basis(const Part& part, const Sample& sample, const Context& contex
 
 }  // namespace
 
-nn::Inputs scaled_inputs(const Part& part, const Sample& sample) {
-  const auto fill = [&part, &sample](Index first, View<float> out) {
-    Vector scratch;
-    if (part.count >= 256) {
-      for (Index i = 0; i < out.rows(); ++i) {
-        part.scaling.apply(as_row(sample.read(first + i, part.first, part.count, scratch)),
-                           out.slice(i, 1));
-      }
-      return;
-    }
-    auto gathered = Array::unfilled({out.rows(), part.count});  // short rows are scaled together
+void read_scaled(const Part& part, const Sample& sample, Index first, View<float> out) {
+  Vector scratch;
+  if (part.count >= 256) {
     for (Index i = 0; i < out.rows(); ++i) {
-      std::copy_n(sample.read(first + i, part.first, part.count, scratch).data(), part.count,
-                  &gathered(i, 0));
+      part.scaling.apply(as_row(sample.read(first + i, part.first, part.count, scratch)),
+                         out.slice(i, 1));
     }
-    part.scaling.apply(gathered, out);
-  };
-  return {sample.layout.rows(), part.count * part.scaling.expansion(), fill};
+    return;
+  }
+  auto gathered = Array::unfilled({out.rows(), part.count});  // short rows are scaled together
+  for (Index i = 0; i < out.rows(); ++i) {
+    std::copy_n(sample.read(first + i, part.first, part.count, scratch).data(), part.count,
+                &gathered(i, 0));
+  }
+  part.scaling.apply(gathered, out);
+}
+
+nn::Inputs scaled_inputs(const Part& part, const Sample& sample) {
+  return {
+      sample.layout.rows(), part.count * part.scaling.expansion(),
+      [&part, &sample](Index first, View<float> out) { read_scaled(part, sample, first, out); }};
 }
 
 Part linear_part(Index first, Index count, const Dataset& data, const Context& context) {

@@ -131,6 +131,7 @@ using Body = std::vector<Part>;
 
 Index width_of(const Part& part);
 Index width_of(const Body& body);
+void read_scaled(const Part& part, const Sample& sample, Index first, View<float> out);
 nn::Inputs scaled_inputs(const Part& part, const Sample& sample);
 // The data as they are or, if wider than this, in a basis that holds their best linear summaries.
 constexpr Index widest_direct = 1024;
