@@ -55,9 +55,11 @@ void check_error(const Surrogate& surrogate, const Trial& trial, const Options& 
   const double expected = surrogate.expected_error(result.samples, context);
   const double loss = std::max(surrogate.compression().loss, trial.loss / 2);
   // A process takes fine structure for noise, which its variance leaves out. New runs and left-out
-  // ones both show it, though either alone may be large only for lying at the posterior's edge.
+  // ones both show it. The smaller of the two is too small on average, but either alone may be
+  // large only for lying at the posterior's edge.
   const double left_out = surrogate.emulator().report.number("median_error");
-  const double seen = trial.error < infinity ? std::min(trial.error, left_out) : 0;
+  const auto [less, more] = std::minmax(trial.error, left_out);
+  const double seen = trial.error < infinity ? std::sqrt(less * std::min(more, 2 * less)) : 0;
   const double error = std::hypot(std::max(trial.calibration * expected, seen), loss);
   Report& report = result.report;
   report.set("summaries", surrogate.compression().vectors.rows());
