@@ -2,10 +2,13 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <latch>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 import suffice.core;
@@ -75,6 +78,43 @@ TEST_CASE("the pool runs each task once, and no worker twice at a time") {
     });
   }
   CHECK(std::ranges::count(runs, 200) == 50);
+  CHECK(clashes == 0);
+}
+
+TEST_CASE("a thread with no task left helps with the calls of one that has") {
+  // Each inner task waits for the other, so they end only if two threads take them.
+  const Context context(2);
+  for (const Index busy : {0, 1}) {
+    std::latch both(2);
+    std::array<int, 2> workers{};
+    context.for_each(2, [&](Index task, int /*worker*/) {
+      if (task != busy) return;
+      context.for_each(2, [&](Index inner, int worker) {
+        both.arrive_and_wait();
+        workers[inner] = worker;
+      });
+    });
+    CHECK(workers[0] + workers[1] == 1);
+  }
+}
+
+TEST_CASE("host threads may share a pool, and nest their calls in it") {
+  const Context context(3);
+  std::atomic<Index> sum = 0, clashes = 0;
+  const auto nest = [&] {
+    context.for_each(40, [&](Index /*task*/, int /*worker*/) {
+      std::array<std::atomic<int>, 3> users{};
+      context.for_each(10, [&](Index task, int worker) {
+        clashes += users.at(worker)++;
+        context.for_each(5, [&](Index inner, int /*worker*/) { sum += task * inner; });
+        --users.at(worker);
+      });
+    });
+  };
+  std::thread other(nest);
+  nest();
+  other.join();
+  CHECK(sum == 2 * 40 * 45 * 10);
   CHECK(clashes == 0);
 }
 
