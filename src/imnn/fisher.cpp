@@ -65,11 +65,13 @@ Table resample(const Table& table, std::span<const Index> copies) {
   return {layout, take_rows(table.values, rows)};
 }
 
-Array differences(const Layout& layout, ArrayView values, Index parameter) {
-  const auto& [seeds, weights] = layout.parameters[parameter];
-  const Index size = values.cols();
-  Array result({std::ssize(seeds), size});
-  const double* run = values.data() + layout.first_row(parameter) * size;
+namespace {
+
+// Of consecutive groups of runs, one run for each weight.
+Array differences(Values weights, ArrayView runs) {
+  const Index size = runs.cols();
+  Array result({runs.rows() / std::max<Index>(std::ssize(weights), 1), size});
+  const double* run = runs.data();
   for (double* out = result.begin(); out != result.end(); out += size) {
     for (const double weight : weights) {
       for (Index j = 0; j < size; ++j) out[j] += weight * run[j];
@@ -77,6 +79,14 @@ Array differences(const Layout& layout, ArrayView values, Index parameter) {
     }
   }
   return result;
+}
+
+}  // namespace
+
+Array differences(const Layout& layout, ArrayView values, Index parameter) {
+  const auto& [seeds, weights] = layout.parameters[parameter];
+  return differences(
+      weights, values.slice(layout.first_row(parameter), std::ssize(seeds) * std::ssize(weights)));
 }
 
 Moments moments(const Layout& layout, ArrayView values) {
@@ -87,8 +97,13 @@ Moments moments(const Layout& layout, ArrayView values) {
   Moments result{linalg::column_means(fiducial), linalg::covariance(fiducial),
                  Array({std::ssize(layout.parameters), values.cols()})};
   for (Index a = 0; a < result.derivative.rows(); ++a) {
-    if (layout.parameters[a].seeds.empty()) continue;
-    const Vector mean = linalg::column_means(differences(layout, values, a));
+    const auto& [seeds, weights] = layout.parameters[a];
+    if (seeds.empty()) continue;
+    // The mean of the differences is the difference of the means, which needs no copy of the runs.
+    const Index width = std::ssize(weights);
+    const Vector means = linalg::column_means(
+        {&values(layout.first_row(a), 0), {std::ssize(seeds), width * values.cols()}});
+    const Array mean = differences(weights, {means.data(), {width, values.cols()}});
     std::copy(mean.begin(), mean.end(), result.derivative.row(a).begin());
   }
   return result;

@@ -3,6 +3,7 @@ module;
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -127,18 +128,34 @@ std::vector<Index> still_racing(std::span<const Entrant> entrants, Index first) 
   return racing;
 }
 
-// Rounds of growing length. Entrants before `first` are only there for the report.
+// Rounds grow in length.
+void run_round(Entrant& entrant, Index round, const Options& options, const Context& context) {
+  const Index scale = options.loss == Loss::published ? 40 : 1;
+  const Index length =
+      std::min(scale * (8 << std::min<Index>(round, 3)), scale * options.max_steps - entrant.steps);
+  if (length <= 0) {
+    entrant.gain = 0;
+  } else if (options.loss == Loss::published) {
+    entrant.train_by_adam(length, context);
+  } else {
+    entrant.train_by_lbfgs(length + 1, context);
+  }
+}
+
+// Entrants before `first` are only there for the report.
 void race(std::vector<Entrant>& entrants, Index first, const Options& options,
           const Context& context) {
   Index round = 0;
   std::vector<Index> waiting;
+  std::vector<Record> saved(entrants.size());
+  const auto save = [&](Index k) {
+    if (options.on_checkpoint) saved[k] = entrants[k].to_record();
+  };
   const auto checkpoint = [&] {
     if (!options.on_checkpoint) return;
-    std::vector<Record> records(entrants.size());
-    for (std::size_t k = 0; k < records.size(); ++k) records[k] = entrants[k].to_record();
     options.on_checkpoint(Record()
                               .set("round", round)
-                              .set("entrants", std::move(records))
+                              .set("entrants", saved)
                               .set("waiting", Vector(waiting.begin(), waiting.end())));
   };
   if (options.resume) {
@@ -150,30 +167,27 @@ void race(std::vector<Entrant>& entrants, Index first, const Options& options,
     for (const double k : options.resume->numbers("waiting")) {
       require(k >= 0 && k < std::ssize(entrants) && entrants[static_cast<Index>(k)].trainable,
               "imnn: the checkpoint is damaged");
-      waiting.push_back(static_cast<Index>(k));
+      if (std::ranges::count(waiting, static_cast<Index>(k)) == 0)
+        waiting.push_back(static_cast<Index>(k));
     }
   } else {
     context.for_each(std::ssize(entrants), [&](Index k, int) { entrants[k].start(context); });
     waiting = still_racing(entrants, first);
-    checkpoint();
   }
+  for (Index k = 0; k < std::ssize(entrants); ++k) save(k);
+  if (!options.resume) checkpoint();
+  std::mutex finishing;
   while (!waiting.empty()) {
-    Entrant& entrant = entrants[waiting.front()];
-    waiting.erase(waiting.begin());
-    const Index scale = options.loss == Loss::published ? 40 : 1;
-    const Index length = std::min(scale * (8 << std::min<Index>(round, 3)),
-                                  scale * options.max_steps - entrant.steps);
-    if (length <= 0) {
-      entrant.gain = 0;
-    } else if (options.loss == Loss::published) {
-      entrant.train_by_adam(length, context);
-    } else {
-      entrant.train_by_lbfgs(length + 1, context);
-    }
-    if (waiting.empty()) {
-      waiting = still_racing(entrants, first);
-      ++round;
-    }
+    const std::vector<Index> racing = waiting;
+    context.for_each(std::ssize(racing), [&](Index task, int) {
+      run_round(entrants[racing[task]], round, options, context);
+      const std::lock_guard lock(finishing);
+      save(racing[task]);
+      std::erase(waiting, racing[task]);
+      if (!waiting.empty()) checkpoint();
+    });
+    waiting = still_racing(entrants, first);
+    ++round;
     checkpoint();
   }
 }

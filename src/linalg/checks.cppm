@@ -3,12 +3,30 @@ module;
 #include <algorithm>
 #include <limits>
 #include <new>
+#include <optional>
 #include <string_view>
 module suffice.linalg:checks;
 
 import suffice.core;
+import suffice.linalg;
 
 namespace suffice::linalg {
+
+// SingleThreadedBlas for the length of one call. Only the outermost on a thread is counted, since
+// threads that make many small calls would fight over the counter.
+class BlasCall {
+ public:
+  inline BlasCall() {
+    if (depth++ == 0) pinned_.emplace();
+  }
+  inline ~BlasCall() { --depth; }
+  BlasCall(const BlasCall&) = delete;
+  BlasCall& operator=(const BlasCall&) = delete;
+
+ private:
+  static inline thread_local int depth = 0;
+  std::optional<SingleThreadedBlas> pinned_;
+};
 
 // OpenBLAS takes 32-bit dimensions. LAPACK also counts its workspace in 32 bits, unchecked.
 inline int dimension(Index size) {

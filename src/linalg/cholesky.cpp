@@ -60,7 +60,7 @@ void substitute(CBLAS_TRANSPOSE flip, Block<const double> lower, Block<double> r
 void divide_rows(CBLAS_TRANSPOSE flip, Block<const double> lower, Block<double> rows) {
   require(rows.cols == lower.rows, "cholesky: the factor has size {} but the rows have {} numbers",
           lower.rows, rows.cols);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   const Index size = lower.rows;
   if (rows.rows == 1) {
     return cblas_dtrsv(CblasRowMajor, CblasLower, flip == CblasTrans ? CblasNoTrans : CblasTrans,
@@ -87,7 +87,7 @@ void divide_rows(CBLAS_TRANSPOSE flip, Block<const double> lower, Block<double> 
 void apply_to_vector(auto routine, CBLAS_TRANSPOSE flip, const Array& lower, std::span<double> x) {
   require(std::ssize(x) == lower.rows(), "cholesky: the factor has size {} but x has {} numbers",
           lower.rows(), x.size());
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   routine(CblasRowMajor, CblasLower, flip, CblasNonUnit, dimension(lower.rows()), lower.data(),
           leading(lower.cols()), x.data(), 1);
 }
@@ -135,7 +135,7 @@ Index factor_in_tiles(Block<double> a, const Context& context) {
 
 Index factor(Array& matrix, std::string_view name, const Context* context) {
   require_square(matrix.shape(), name);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   if (context) return factor_in_tiles(matrix, *context);
   for (Index i = 0; i < matrix.rows(); ++i) std::ranges::fill(matrix.row(i).subspan(i + 1), 0.0);
   return factor_block(matrix);
@@ -211,7 +211,7 @@ double Cholesky::log_determinant() const {
 
 Array Cholesky::inverse() const {
   Array result = lower_;
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   require_success(
       LAPACKE_dpotri_work(LAPACK_COL_MAJOR, 'U', dimension(size()), result.data(), leading(size())),
       "dpotri", "the Cholesky factor is singular");
@@ -221,7 +221,7 @@ Array Cholesky::inverse() const {
 
 // A^-1 = U U'.
 Vector Cholesky::inverse_diagonal(const Context& context) const {
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   Array upper = lower_;
   invert_into_upper(upper, context);
   Vector diagonal(size());
@@ -234,7 +234,7 @@ Vector Cholesky::inverse_diagonal(const Context& context) const {
 // those and in the result, so that one is written last.
 Array Cholesky::lower_inverse(const Context& context) && {
   const Index n = size();
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   const Block<double> a = lower_;
   invert_into_upper(a, context);
   context.for_chunks(n, tile_size(n), [&](Index first, Index count, int /*worker*/) {

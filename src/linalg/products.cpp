@@ -32,7 +32,7 @@ template <class T>
 void multiply_with(auto gemm, Form form, Block<const T> a, Block<const T> b, Block<T> c, T alpha,
                    T beta) {
   const Index inner = require_conforming(form, a, b, c);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   gemm(CblasRowMajor, form == Form::at_b ? CblasTrans : CblasNoTrans,
        form == Form::a_bt ? CblasTrans : CblasNoTrans, dimension(c.rows), dimension(c.cols),
        dimension(inner), alpha, a.data, leading(a.stride), b.data, leading(b.stride), beta, c.data,
@@ -85,7 +85,7 @@ template <class T>
 void add_gram_with(auto syrk, Block<const T> a, Block<T> c, T alpha, T beta) {
   require(c.rows == a.cols && c.cols == a.cols, "add_gram: a is [{}, {}] but c is [{}, {}]", a.rows,
           a.cols, c.rows, c.cols);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   syrk(CblasRowMajor, CblasLower, CblasTrans, dimension(a.cols), dimension(a.rows), alpha, a.data,
        leading(a.stride), beta, c.data, leading(c.stride));
 }
@@ -95,7 +95,7 @@ Vector matrix_vector(CBLAS_TRANSPOSE flip, Block<const double> a, Values x) {
           "product: the matrix is [{}, {}] but the vector has {} numbers", a.rows, a.cols,
           x.size());
   Vector y(flip == CblasTrans ? a.cols : a.rows);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   cblas_dgemv(CblasRowMajor, flip, dimension(a.rows), dimension(a.cols), 1, a.data,
               leading(a.stride), x.data(), 1, 0, y.data(), 1);
   return y;
@@ -122,7 +122,7 @@ void multiply_in_pieces(Block<const double> a, Block<const double> b, Block<doub
   if (a.cols == 0) return multiply(Form::a_bt, a, b, c, alpha, beta);
   constexpr Index width = 32, depth = 192, height = 96, band = 4 * height;
   alignas(64) std::array<double, depth * width> piece;
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   for (Index top = 0; top < c.rows; top += band) {
     for (Index k = 0; k < a.cols; k += depth) {
       const Index terms = std::min(depth, a.cols - k);
@@ -192,7 +192,7 @@ double dot(Values a, Values b) {
 double norm(Values a) {
   const double square = dot(a, a);
   if (std::isnormal(square)) return std::sqrt(square);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   return cblas_dnrm2(dimension(std::ssize(a)), a.data(), 1);  // slower, but cannot overflow
 }
 

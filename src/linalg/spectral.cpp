@@ -20,7 +20,7 @@ Eigen symmetric_eigen(Array matrix) {
   Vector values(n);
   Array work = Array::unfilled({dimension(1 + 64 * n + 2 * n * n)});
   std::vector<int> integer_work(3 + 5 * n);
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   require_success(
       LAPACKE_dsyevd_work(LAPACK_COL_MAJOR, 'V', 'U', dimension(n), matrix.data(), leading(n),
                           values.data(), work.data(), dimension(work.size()), integer_work.data(),
@@ -37,7 +37,7 @@ Svd svd(Array matrix) {
   dimension(4 * rank * rank + 256 * rank);  // dgesdd's workspace
   Svd result{Array({rows, rank}), Vector(rank), Array({rank, cols})};
   if (rank == 0) return result;
-  const SingleThreadedBlas guard;
+  const BlasCall guard;
   // A' = V S U', so LAPACK's left vectors are our vt.
   require_success(LAPACKE_dgesdd(LAPACK_COL_MAJOR, 'S', dimension(cols), dimension(rows),
                                  matrix.data(), leading(cols), result.values.data(),
