@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,10 +25,19 @@ PAGE = HERE.parents[1] / "docs/performance.md"
 HEADER = "| work | peer | Suffice | the peer | ratio | range | aim | ours on AVX2 |\n" + "|---" * 8
 
 
+def time_ours(benchmark: str) -> float:
+    """Two threads are slower while their cores lie far apart, so it prints how far."""
+    if not benchmark.endswith("threads:2"):
+        return float(run_benchmark(benchmark)["seconds"])
+    result = run_benchmark(benchmark, SUFFICE_BENCH_ROUND_TRIP="1")
+    print(f"  {duration(result['seconds'])}, round trip {result['round_trip_ns']:.0f} ns")
+    return float(result["seconds"])
+
+
 def side_of(name: str, shared: Shared) -> Side:
     module, *words = name.split()
     if module == "benchmark":
-        return lambda: run_benchmark(" ".join(words))["seconds"]
+        return partial(time_ours, " ".join(words))
     side: Side = getattr(importlib.import_module(module), words[0])(shared, *words[1:])
     return side
 

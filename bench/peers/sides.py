@@ -35,7 +35,8 @@ def run_benchmark(name: str, **environment: str) -> dict[str, Any]:
     program, case = name.split()
     command = [str(BUILD / f"bench/bench_{program}"), f"--benchmark_filter=^{case}/real_time$"]
     output = subprocess.check_output(
-        [*command, "--benchmark_format=json"], env=os.environ | environment
+        [*command, "--benchmark_format=json", "--benchmark_min_warmup_time=0.2"],
+        env=os.environ | environment,
     )
     result: dict[str, Any] = json.loads(output)["benchmarks"][0]
     seconds = result["real_time"] * {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}[result["time_unit"]]

@@ -4,10 +4,13 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <span>
+#include <stop_token>
+#include <thread>
 #include <vector>
 
 #include "support/measure.h"
@@ -84,6 +87,24 @@ double floor_seconds(const Floor& floor) {
   return seconds;
 }
 
+// For a cache line to go to another core and back. On a virtual machine it may change by the
+// minute.
+double round_trip_seconds() {
+  constexpr int trips = 1000;
+  std::atomic<bool> away = false;
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (away) away = false;
+    }
+  });
+  const auto travel = [&] {
+    for (int trip = 0; trip < trips; ++trip) {
+      for (away = true; away;) continue;
+    }
+  };
+  return best_seconds(3, travel) / trips;
+}
+
 // Linux's record of the most memory that the process has held, in MB.
 double peak_megabytes() {
   std::ifstream status("/proc/self/status");
@@ -105,6 +126,8 @@ void measure(benchmark::State& state, const Floor& floor, const std::function<vo
   });
   state.counters["peak_MB"] = peak_megabytes() - before;
   state.counters["process_MB"] = peak_megabytes();
+  if (std::getenv("SUFFICE_BENCH_ROUND_TRIP") != nullptr)
+    state.counters["round_trip_ns"] = 1e9 * round_trip_seconds();
   // The short trials that choose the number of iterations are not reported.
   const double least = seconds > 0.05 ? floor_seconds(floor) : 0;
   if (least > 0)
