@@ -121,10 +121,10 @@ Figures accuracy(const deepbf::Classifier& classifier, const Array& sets, const 
     if (i % (sets.rows() / 1000) != 0) continue;
     const deepbf::Factor factor = deepbf::bayes_factor(classifier, sets.row(i));
     if (factor.bound == deepbf::Bound::none) {
-      covered.add(std::abs(factor.value - exact[i]) <= 1.96 * factor.error);
+      covered.add(std::abs(factor.ln_b - exact[i]) <= 1.96 * factor.error);
       if (size < 5) error.add(factor.error * factor.error);
     } else if (factor.bound != deepbf::Bound::unknown) {
-      bounds_hold.add((factor.bound == deepbf::Bound::lower) == (exact[i] > factor.value));
+      bounds_hold.add((factor.bound == deepbf::Bound::lower) == (exact[i] > factor.ln_b));
     }
   }
   return {{"rmse<5", std::sqrt(near.value())},   {"5-10", std::sqrt(far.value())},
@@ -157,8 +157,8 @@ Figures variant_accuracy(const deepbf::Classifier& classifier) {
       if (std::abs(exact[v]) >= 5) continue;
       const auto factor =
           deepbf::bayes_factor(classifier, y, {.variant = deepbf::variant_named(names[v])});
-      covered.add(std::abs(factor.value - exact[v]) <= 1.96 * factor.error);
-      if (factor.bound == deepbf::Bound::none) squares[v].add(std::pow(factor.value - exact[v], 2));
+      covered.add(std::abs(factor.ln_b - exact[v]) <= 1.96 * factor.error);
+      if (factor.bound == deepbf::Bound::none) squares[v].add(std::pow(factor.ln_b - exact[v], 2));
     }
   }
   Figures figures;
@@ -228,9 +228,9 @@ int main(int argc, char** argv) {
     if (std::ssize(problem.observed) == sets.cols()) {
       const deepbf::Factor factor = deepbf::bayes_factor(classifier, problem.observed);
       figures.insert(figures.end(),
-                     {{"observed", factor.value},
+                     {{"observed", factor.ln_b},
                       {"+-", factor.error},
-                      {"off_by", std::abs(factor.value - problem.exact(problem.observed))},
+                      {"off_by", std::abs(factor.ln_b - problem.exact(problem.observed))},
                       {"passed", factor.report.passed()}});
     }
     figures.emplace_back("per_point", classifier.report.flag("per_point_ratio"));

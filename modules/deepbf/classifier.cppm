@@ -41,7 +41,7 @@ class Classifier : public Model {
 // The confusion matrix and the calibration curve on new simulations, one table for each model.
 // The check fails where the stated odds differ from those found by more than chance and the
 // classifier's own error allow.
-Report check(const Classifier& classifier, std::span<const ArrayView> tables,
+Report check(const Classifier& classifier, std::span<const ArrayView> sims,
              const Context& context = {});
 
 }  // namespace suffice::deepbf

@@ -30,13 +30,13 @@ struct FactorOptions {
 
 enum class Bound {
   none,
-  lower,  // the simulations show only that ln B is above `value`
+  lower,  // the simulations show only that ln B is above `ln_b`
   upper,
   unknown,  // they do not determine it, and the report has a failed check
 };
 
 struct Estimate {
-  double value = 0;  // ln B
+  double ln_b = 0;
   double error = 0;  // one standard error; NaN for a bound
   Bound bound = Bound::none;
 };

@@ -47,7 +47,7 @@ Classifier train(std::span<const Hypothesis> models, const Options& options = {}
                  const Key& key = Key(), const Context& context = {});
 // One table [n_k, ...] of prior-predictive simulations for each model. A row with a NaN is a
 // failure.
-Classifier train(std::span<const ArrayView> tables, const Options& options = {},
+Classifier train(std::span<const ArrayView> sims, const Options& options = {},
                  const Key& key = Key(), const Context& context = {});
 
 }  // namespace suffice::deepbf

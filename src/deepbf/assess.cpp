@@ -100,18 +100,18 @@ Report assess(std::span<const Array> log_evidences, Values weights, const Names&
   return report;
 }
 
-Report check(const Classifier& classifier, std::span<const ArrayView> tables,
+Report check(const Classifier& classifier, std::span<const ArrayView> sims,
              const Context& context) {
   const Names& names = classifier.names();
-  require(tables.size() == names.size(),
+  require(sims.size() == names.size(),
           "check: the classifier has {} models, but there are {} tables", names.size(),
-          tables.size());
+          sims.size());
   std::vector<Array> log_evidences;
   Vector weights;
-  for (Index k = 0; k < std::ssize(tables); ++k) {
-    require(tables[k].cols() == tables[0].cols(), "check: table {} is {}, but table 1 is {}", k + 1,
-            tables[k].shape(), tables[0].shape());
-    const Array outputs = classifier(tables[k], context);
+  for (Index k = 0; k < std::ssize(sims); ++k) {
+    require(sims[k].cols() == sims[0].cols(), "check: table {} is {}, but table 1 is {}", k + 1,
+            sims[k].shape(), sims[0].shape());
+    const Array outputs = classifier(sims[k], context);
     log_evidences.push_back(take_rows(outputs, finite_rows(outputs)));
     require(!log_evidences[k].empty(), "check: table {} has no simulation that succeeded", k + 1);
     weights.push_back(std::exp(classifier.parts().log_success[k]) / log_evidences[k].rows());

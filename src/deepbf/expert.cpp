@@ -128,23 +128,23 @@ Estimate Expert::estimate(Values set, double counted_as, Index first, Index seco
   const View<float> input = workspace.take_view<float>({1, reader.width()});
   reader.read(as_row(set), counted_as, input, workspace);
   Estimate found = ensemble.estimate(input, first, second, workspace);
-  if (!reader.summarizes()) found.error = std::hypot(found.error, shrinkage * found.value);
+  if (!reader.summarizes()) found.error = std::hypot(found.error, shrinkage * found.ln_b);
   return found;
 }
 
 double Expert::limit(Index loser) const { return std::log(trained_on[loser]) - 2; }
 
 bool Expert::resolves(const Estimate& estimate, Index first, Index second) const {
-  return std::abs(estimate.value) <= limit(estimate.value > 0 ? second : first) &&
+  return std::abs(estimate.ln_b) <= limit(estimate.ln_b > 0 ? second : first) &&
          estimate.error <= largest_error;
 }
 
 Estimate Expert::settle(const Estimate& estimate, Index first, Index second) const {
   if (resolves(estimate, first, second)) return estimate;
-  const bool first_wins = estimate.value > 0;
+  const bool first_wins = estimate.ln_b > 0;
   const Index winner = first_wins ? first : second;
   const Index loser = first_wins ? second : first;
-  const double size = std::abs(estimate.value);
+  const double size = std::abs(estimate.ln_b);
   double bound = std::min(size - 3 * estimate.error, limit(loser) - 1);
 
   // Models that never overlap leave the networks' scale free. But the region beyond all N of the
@@ -158,7 +158,7 @@ Estimate Expert::settle(const Estimate& estimate, Index first, Index second) con
   if (size > farthest && !reader.sizes().varies()) {
     bound = std::max(bound, std::min(size, std::log(rows.rows() / 100.0)));
   }
-  if (!(bound > 0)) return {estimate.value, not_a_number, Bound::unknown};
+  if (!(bound > 0)) return {estimate.ln_b, not_a_number, Bound::unknown};
   return {first_wins ? bound : -bound, not_a_number, first_wins ? Bound::lower : Bound::upper};
 }
 

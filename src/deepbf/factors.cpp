@@ -50,7 +50,7 @@ std::vector<std::vector<Index>> subsets(Index n, Index m, const Key& key) {
 
 // a - b. A bound less a number is a bound; nothing is known of anything else less a bound.
 Estimate difference(const Estimate& a, const Estimate& b) {
-  const double value = a.value - b.value;
+  const double value = a.ln_b - b.ln_b;
   if (b.bound != Bound::none || a.bound == Bound::unknown) {
     return {value, not_a_number, Bound::unknown};
   }
@@ -135,7 +135,7 @@ class Comparison {
     for (const std::vector<Index>& subset : subsets(items_, options_.training_size, key)) {
       const Array set = take_rows(rows, subset);
       factors.push_back(small.estimate(set.flat(), 0, options_.first, options_.second, workspace_));
-      negated.push_back(-factors.back().value);
+      negated.push_back(-factors.back().ln_b);
     }
     const auto count = static_cast<double>(factors.size());
     const bool arithmetic = options_.variant == Variant::arithmetic;
@@ -145,10 +145,10 @@ class Comparison {
     double unresolved = 0;
     double sampling = 0;
     for (const Estimate& factor : factors) {
-      const double weight = arithmetic ? std::exp(-factor.value - log_sum) : 1 / count;
+      const double weight = arithmetic ? std::exp(-factor.ln_b - log_sum) : 1 / count;
       average.error += weight * factor.error;
       unresolved += small.resolves(factor, options_.first, options_.second) ? 0 : weight;
-      sampling += std::pow(arithmetic ? weight - 1 / count : (factor.value - mean) / count, 2);
+      sampling += std::pow(arithmetic ? weight - 1 / count : (factor.ln_b - mean) / count, 2);
     }
     if (count == most_subsets) average.error = std::sqrt(average.error * average.error + sampling);
     if (unresolved > 0.1) average.bound = Bound::unknown;
@@ -181,7 +181,7 @@ Vector posterior_probabilities(const Parts& parts, Values observed, Vector log_e
     const Estimate lead = parts.estimate(observed, 0, best, k, workspace);
     if (lead.bound != Bound::lower) continue;
     log_evidences[k] =
-        log_evidences[best] - parts.log_success[best] - lead.value + parts.log_success[k];
+        log_evidences[best] - parts.log_success[best] - lead.ln_b + parts.log_success[k];
   }
   require(prior_odds.empty() || prior_odds.size() == log_evidences.size(),
           "bayes-factor: {} prior odds for {} models", prior_odds.size(), log_evidences.size());
@@ -227,7 +227,7 @@ void describe(const Names& names, const FactorOptions& options, Factor& factor) 
   Report& report = factor.report;
   report.set("first", names[options.first]).set("second", names[options.second]);
   report.set("variant", variant_names[static_cast<int>(options.variant)]);
-  report.set("ln_b", factor.value).set("error", factor.error);
+  report.set("ln_b", factor.ln_b).set("error", factor.error);
   report.set("is_bound", factor.bound == Bound::lower || factor.bound == Bound::upper);
   report.set("bound", bound_names[static_cast<int>(factor.bound)]);
   report.set("first_tail", factor.first_tail).set("second_tail", factor.second_tail);
@@ -236,7 +236,7 @@ void describe(const Names& names, const FactorOptions& options, Factor& factor) 
   } else if (factor.bound == Bound::lower || factor.bound == Bound::upper) {
     report.warn(
         text("ln B is {} {:.2f}. That is only a bound: the simulations cannot resolve more.",
-             factor.bound == Bound::lower ? "above" : "below", factor.value));
+             factor.bound == Bound::lower ? "above" : "below", factor.ln_b));
   }
 }
 
@@ -271,13 +271,13 @@ Factor bayes_factor(const Classifier& classifier, Values observed, const FactorO
   static_cast<Estimate&>(factor) = Comparison(parts, observed, options).of_variant(key);
   const double success = parts.log_success[first] - parts.log_success[second];
   if (options.variant == Variant::standard) {  // the term cancels in every difference
-    factor.value += success;
+    factor.ln_b += success;
     factor.error = std::sqrt(factor.error * factor.error + parts.log_success_variance[first] +
                              parts.log_success_variance[second]);
   }
   const Vector log_evidences = classifier(observed);
   Workspace workspace;
-  const double found = expert.estimate(observed, 0, first, second, workspace).value;
+  const double found = expert.estimate(observed, 0, first, second, workspace).ln_b;
   factor.probabilities =
       posterior_probabilities(parts, observed, log_evidences, options.prior_odds);
   factor.first_tail = upper_tail(expert.distribution(first, items, second, first), -found);

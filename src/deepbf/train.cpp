@@ -369,17 +369,16 @@ Classifier train(std::span<const Hypothesis> models, const Options& options, con
   return train_on(sources, options, key, context);
 }
 
-Classifier train(std::span<const ArrayView> tables, const Options& options, const Key& key,
+Classifier train(std::span<const ArrayView> sims, const Options& options, const Key& key,
                  const Context& context) {
-  validate(std::ssize(tables), options);
+  validate(std::ssize(sims), options);
   require(!options.fresh, "deepbf: fresh simulations need simulators, not tables");
   std::vector<Source> sources;
-  for (Index k = 0; k < std::ssize(tables); ++k) {
+  for (Index k = 0; k < std::ssize(sims); ++k) {
     const std::string name = name_of(k, options);
-    require(!tables[k].empty(), "deepbf: the table of {} is {}", name, tables[k].shape());
-    const Shape rows =
-        tables[k].shape().rank() > 1 ? tables[k].shape() : Shape{tables[k].rows(), 1};
-    sources.emplace_back(name, tables[k].reshaped(rows), key.child(drawing).child(k));
+    require(!sims[k].empty(), "deepbf: the table of {} is {}", name, sims[k].shape());
+    const Shape rows = sims[k].shape().rank() > 1 ? sims[k].shape() : Shape{sims[k].rows(), 1};
+    sources.emplace_back(name, sims[k].reshaped(rows), key.child(drawing).child(k));
   }
   return train_on(sources, options, key, context);
 }

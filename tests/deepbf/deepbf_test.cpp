@@ -72,12 +72,12 @@ TEST_CASE("Each variant matches its closed form", "[slow]") {
     const auto factor = deepbf::bayes_factor(counts_classifier(), counts, {.variant = variant});
     CAPTURE(static_cast<int>(variant));
     CHECK(factor.bound == Bound::none);
-    CHECK_THAT(factor.value, WithinAbs(value, 0.15));
+    CHECK_THAT(factor.ln_b, WithinAbs(value, 0.15));
   }
   // The arithmetic factor is not the inverse of that with the models exchanged.
   const auto exchanged = deepbf::bayes_factor(
       counts_classifier(), counts, {.variant = Variant::arithmetic, .first = 1, .second = 0});
-  CHECK_THAT(exchanged.value, WithinAbs(-0.554027, 0.15));
+  CHECK_THAT(exchanged.ln_b, WithinAbs(-0.554027, 0.15));
 }
 
 TEST_CASE("Variants that the simulations do not determine are refused", "[slow]") {
@@ -108,10 +108,10 @@ TEST_CASE("Error bars cover, bounds hold, and tails match the exact factor's", "
     const auto factor = deepbf::bayes_factor(counts_classifier(), sets.row(i));
     as_low += exact <= problem.log_factor(sets.row(0)) ? 1 : 0;
     numbers += factor.bound == Bound::none ? 1 : 0;
-    covered += std::abs(factor.value - exact) <= 1.96 * factor.error ? 1 : 0;
+    covered += std::abs(factor.ln_b - exact) <= 1.96 * factor.error ? 1 : 0;
     if (factor.bound != Bound::lower) continue;
     ++bounds;
-    CHECK(exact > factor.value);
+    CHECK(exact > factor.ln_b);
   }
   CHECK(numbers > 250);
   CHECK(bounds > 10);
@@ -154,7 +154,7 @@ TEST_CASE("The per-point ratio reaches past the classifier, if the points are in
   const auto factor = deepbf::bayes_factor(classifier, data);
   CHECK(problem.log_factor(data) < -classifier.report.numbers("resolvable_ln_b")[0] - 3);
   CHECK(factor.bound == Bound::none);
-  CHECK_THAT(factor.value, WithinAbs(problem.log_factor(data), 0.6));
+  CHECK_THAT(factor.ln_b, WithinAbs(problem.log_factor(data), 0.6));
 
   // Here the points share an effect that is not among the parameters.
   auto models = problems::NormalMean{10}.models();
@@ -176,7 +176,7 @@ TEST_CASE("Three models with unequal shares get their posterior probabilities", 
   const Vector data{1.5, 0.2, 1.9};
   const Vector odds{std::exp(few_points.log_factor(data)), 2, 3 * std::exp(wide.log_factor(data))};
   const auto factor = deepbf::bayes_factor(classifier, data, {.first = 2, .prior_odds = {1, 2, 3}});
-  CHECK_THAT(factor.value, WithinAbs(wide.log_factor(data), 0.15));
+  CHECK_THAT(factor.ln_b, WithinAbs(wide.log_factor(data), 0.15));
   for (Index k = 0; k < 3; ++k) {
     CHECK_THAT(factor.probabilities[k], WithinAbs(odds[k] / (odds[0] + odds[1] + odds[2]), 0.03));
   }
@@ -190,10 +190,10 @@ TEST_CASE("Failed simulations lower a model's evidence, unless it is conditioned
   const Vector data{0.5, 0.2, 0.9};
   deepbf::Options options = quick();
   const deepbf::Classifier classifier = deepbf::train(tables, options);
-  const double lowered = deepbf::bayes_factor(classifier, data).value;
+  const double lowered = deepbf::bayes_factor(classifier, data).ln_b;
   CHECK_THAT(classifier(data)[0] - classifier(data)[1], WithinAbs(lowered, 1e-5));
   options.condition_on_success = true;
-  const double conditional = deepbf::bayes_factor(deepbf::train(tables, options), data).value;
+  const double conditional = deepbf::bayes_factor(deepbf::train(tables, options), data).ln_b;
   CHECK_THAT(conditional, WithinAbs(few_points.log_factor(data), 0.2));
   CHECK_THAT(lowered - conditional, WithinAbs(std::log(0.25), 1e-9));
 }

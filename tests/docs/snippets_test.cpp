@@ -112,7 +112,7 @@ TEST_CASE("deepbf.md", "[slow]") {
   const deepbf::Factor factor = deepbf::bayes_factor(classifier, observed);
 
   // The evidences are B(3, 3) = 1/30 and 2! / 3^3. Counting 830 and 1850 such sets errs by 0.04.
-  CHECK(std::abs(factor.value - std::log(27.0 / 60)) < 0.15);
+  CHECK(std::abs(factor.ln_b - std::log(27.0 / 60)) < 0.15);
 }
 
 TEST_CASE_METHOD(InScratchFolder, "samplers.md") {

@@ -31,7 +31,7 @@ int main() {
   const std::vector<deepbf::Hypothesis> models{{"free", prior, simulator},
                                                {"zero", Prior(), noise}};
   const double ln_b =
-      deepbf::bayes_factor(deepbf::train(models, {.budget = 20'000}), observed).value;
+      deepbf::bayes_factor(deepbf::train(models, {.budget = 20'000}), observed).ln_b;
   const double exact_ln_b = 2.5 - std::log(5.0) / 2;
 
   std::printf("mu: %.3f by ABC, %.3f by MCMC, exactly 1; ln B: %.3f, exactly %.3f\n", by_abc,
