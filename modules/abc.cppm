@@ -40,8 +40,8 @@ Posterior smc(const Prior& prior, const Simulator& simulator, Values observed,
 Posterior rejection(const Prior& prior, const Simulator& simulator, Values observed,
                     const Options& options = {}, const Key& key = Key(),
                     const Context& context = {});
-// The same from a stored table: row i of `data` was simulated at row i of `theta`, a prior draw.
-Posterior rejection(const Prior& prior, ArrayView theta, ArrayView data, Values observed,
+// The same from a stored table: row i of `values` was simulated at row i of `theta`, a prior draw.
+Posterior rejection(const Prior& prior, ArrayView theta, ArrayView values, Values observed,
                     const Options& options = {}, const Key& key = Key(),
                     const Context& context = {});
 

@@ -18,7 +18,7 @@ using Inference = std::function<Posterior(Values observed, const Key& key, const
 struct Ranks {
   // [trials, p + 1]. The last column tests the parameters jointly: it is the mass that is nearer
   // than the truth to a random reference point (Lemos et al. 2023).
-  Array values;
+  Array ranks;
   // "coverage" has, for each column, how often the central 68% and 95% intervals held the truth,
   // and the p-value of uniform ranks. The check fails at a false alarm rate of 0.001.
   Report report;

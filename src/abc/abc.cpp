@@ -171,13 +171,13 @@ Posterior rejection(const Prior& prior, const Simulator& simulator, Values obser
   return run.finish("rejection");
 }
 
-Posterior rejection(const Prior& prior, ArrayView theta, ArrayView data, Values observed,
+Posterior rejection(const Prior& prior, ArrayView theta, ArrayView values, Values observed,
                     const Options& options, const Key& key, const Context& context) {
   validate(prior, options);
-  require(theta.cols() == prior.size() && theta.rows() == data.rows(),
-          "abc: theta is {} and the data are {}, but the prior has {} parameters and each "
+  require(theta.cols() == prior.size() && theta.rows() == values.rows(),
+          "abc: theta is {} and values is {}, but the prior has {} parameters and each "
           "simulation takes a row of both",
-          theta.shape(), data.shape(), prior.size());
+          theta.shape(), values.shape(), prior.size());
   for (Index i = 0; i < theta.rows(); ++i) {
     require(prior.contains(theta.row(i)), "abc: row {} of theta, {}, is outside the prior", i + 1,
             theta.row(i));
@@ -185,8 +185,8 @@ Posterior rejection(const Prior& prior, ArrayView theta, ArrayView data, Values 
   const linalg::SingleThreadedBlas single_threaded;
   Analysis analysis(prior, observed, options, key.child(0), context);
   const Draws draws = given_draws(theta, analysis.space(), key.child(1), context);
-  const Array summaries = options.compressor ? (*options.compressor)(data, context) : Array();
-  analysis.add(draws, options.compressor ? summaries.view() : data, {});
+  const Array summaries = options.compressor ? (*options.compressor)(values, context) : Array();
+  analysis.add(draws, options.compressor ? summaries.view() : values, {});
   Posterior posterior = analysis.finish();
   posterior.report.set("method", "rejection");
   check_drawn_from(prior, theta, key.child(2), posterior.report);

@@ -90,7 +90,8 @@ Report predictive_check(Values observed, ArrayView replicates) {
   numbers.resize(std::min<Index>(std::ssize(numbers), 5));
 
   Report report;
-  report.set("replicates", usable.rows()).set("failed", replicates.rows() - usable.rows());
+  report.set("replicates", usable.rows())
+      .set("failed_simulations", replicates.rows() - usable.rows());
   report.set("typicality", whole.p_value).set("most_extreme", numbers);
   if (whole.outlier) {
     report.fail_check(

@@ -89,14 +89,14 @@ Ranks ranks(const Prior& prior, const Simulator& simulator, const Inference& inf
     context.progress("calibrating", k, std::ssize(rows));
     const Posterior posterior = infer(data.row(rows[k]), key.child(2).child(k), context.serial());
     Stream random(key.child(3).child(k));
-    rank_trial(truths.row(rows[k]), posterior.samples, random, result.values.row(k));
+    rank_trial(truths.row(rows[k]), posterior.samples, random, result.ranks.row(k));
     flagged[k] = posterior.report.passed() ? 0 : 1;
   });
 
   std::vector<Record> coverage;
   for (Index j = 0; j <= prior.size(); ++j) {
     const std::string name = j < prior.size() ? prior.names()[j] : "(joint)";
-    const Record& one = coverage.emplace_back(assess(name, column(result.values, j)));
+    const Record& one = coverage.emplace_back(assess(name, column(result.ranks, j)));
     if (one.number("p_value") * (prior.size() + 1) > 1e-3) continue;
     result.report.fail_check(
         text("the ranks of {} are not uniform: its 68% and 95% intervals cover {:.0f}% and {:.0f}%",

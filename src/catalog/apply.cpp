@@ -55,7 +55,9 @@ Application apply_model(const Model& model, ArrayView inputs, const Context& con
   }
   const Index failed = std::ranges::count(rows, Row::failed);
   Report& report = result.report;
-  report.set("kind", model.kind()).set("rows", inputs.rows()).set("columns", model.output_size());
+  report.set("kind", model.kind())
+      .set("rows", inputs.rows())
+      .set("output_size", model.output_size());
   if (failed > 0) report.warn(text("{} rows hold a NaN or an infinity, and give NaN", failed));
   for (const std::string& failure : model.report.failures()) {
     report.warn("when the model was made, it failed a check: " + failure);

@@ -25,7 +25,7 @@ Report describe_model(const std::string& path) {
   Report report;
   report.set("kind", model->kind()).set("format_version", io::format_version);
   report.set("made_by", "Suffice " + io::read_record(path).string("version"));
-  report.set("input_shape", model->input_shape()).set("outputs", model->output_size());
+  report.set("input_shape", model->input_shape()).set("output_size", model->output_size());
   add_history(report, model->report);
   return report;
 }

@@ -62,7 +62,9 @@ void simulate_command(Command& command) {
 
     const Index failed = count - std::ssize(finite_rows(data));
     Report report;
-    report.set("simulations", count).set("failed", failed).set("data_size", data.cols());
+    report.set("simulations", count)
+        .set("failed_simulations", failed)
+        .set("data_size", data.cols());
     if (failed > 0) report.warn(text("{} of {} runs failed, and are rows of NaN", failed, count));
     return report;
   };

@@ -85,7 +85,7 @@ void check_fit(const Runs& runs, const Surrogate& surrogate, Inference& result) 
     mean += chi_square / static_cast<double>(draws.rows());
   }
   const double p_value = runs.problem.covariance.p_value(mean, 0);
-  result.report.set("data", runs.problem.observed.size()).set("chi_square", least);
+  result.report.set("data_size", runs.problem.observed.size()).set("chi_square", least);
   result.report.set("p_value", p_value);
   if (p_value > 1e-3) return;
   const std::string message = text(

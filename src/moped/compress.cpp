@@ -188,7 +188,7 @@ Moped compress(Values mean, ArrayView jacobian, const Covariance& covariance,
       take_columns(linalg::product(linalg::Form::a_bt, vectors, derivatives), wanted);
   fiducial.fisher = linalg::gram(response);
   fiducial.covariance = linalg::identity(m);
-  report.set("data", covariance.size()).set("summaries", m).set("names", wanted_names);
+  report.set("data_size", covariance.size()).set("summaries", m).set("names", wanted_names);
   if (covariance.mock_count() > 0) report.set("mocks", covariance.mock_count());
   report.set("fisher", fiducial.fisher);
   const auto factor = linalg::Cholesky::attempt(fiducial.fisher);

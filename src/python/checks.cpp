@@ -41,7 +41,7 @@ nb::dict ranks(const PriorFile& prior, nb::handle source, nb::handle infer, Inde
       Call("ranks", keywords).run([&](const Key& key, const Context& context) {
         return calibration::ranks(prior.prior, simulator, inference, trials, key, context.serial());
       });
-  return to_dict(result.report.set("ranks", result.values));
+  return to_dict(result.report.set("ranks", result.ranks));
 }
 
 }  // namespace

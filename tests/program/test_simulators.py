@@ -137,7 +137,7 @@ def test_pieces_make_up_the_whole_with_holes(suffice):
 def test_workers_may_use_every_core_that_the_user_may(suffice, simulate):
     report = suffice.report(simulate(suffice.simulator("answer(len(os.sched_getaffinity(0)))")))
     assert (np.load("x.npy") == len(os.sched_getaffinity(0))).all()
-    assert report["failed"] == 0
+    assert report["failed_simulations"] == 0
 
 
 def test_a_slow_simulator_is_not_taken_for_one_that_does_not_flush(suffice, simulate):
