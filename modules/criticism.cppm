@@ -3,13 +3,10 @@
 export module suffice.criticism;
 
 import suffice.core;
-import suffice.random;
-import suffice.model;
 
 export namespace suffice::criticism {
 
 struct Options {
-  Index replicates = 999;
   double level = 0.01;  // a tail probability no larger fails the check
 };
 
@@ -20,11 +17,9 @@ struct Verdict {
   Report report;
 };
 
-// `replicates` [n, ...] are simulations at draws from the posterior. Failed ones are left out.
+// `replicates` [n, ...] are simulations at draws from the posterior, as calibration::replicate()
+// makes them. Failed ones are left out.
 Verdict criticize(Values observed, ArrayView replicates, const Options& options = {},
                   const Context& context = {});
-// The same, simulating them.
-Verdict criticize(Values observed, const Samples& posterior, const Simulator& simulator,
-                  const Options& options = {}, const Key& key = Key(), const Context& context = {});
 
 }  // namespace suffice::criticism

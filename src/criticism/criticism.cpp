@@ -5,7 +5,6 @@
 module;
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <span>
 #include <string>
 #include <utility>
@@ -15,7 +14,6 @@ module suffice.criticism;
 import suffice.core;
 import suffice.linalg;
 import suffice.random;
-import suffice.model;
 import suffice.summaries;
 
 namespace suffice::criticism {
@@ -104,25 +102,6 @@ Verdict criticize(Values observed, ArrayView replicates, const Options& options,
         text("{} replicates are too few to reject a model at the level {}.", count, options.level));
   }
   return verdict;
-}
-
-Verdict criticize(Values observed, const Samples& posterior, const Simulator& simulator,
-                  const Options& options, const Key& key, const Context& context) {
-  require(options.replicates >= fewest_replicates && !posterior.weights.empty(),
-          "criticism: {} replicates from {} draws; it needs {} replicates", options.replicates,
-          posterior.weights.size(), fewest_replicates);
-  Vector cumulative(posterior.weights.size());
-  std::partial_sum(posterior.weights.begin(), posterior.weights.end(), cumulative.begin());
-  Stream random(key.child(0));
-  Array theta({options.replicates, posterior.theta.cols() - posterior.derived});
-  for (Index i = 0; i < theta.rows(); ++i) {
-    const auto drawn = std::lower_bound(cumulative.begin(), cumulative.end(),
-                                        random.uniform() * cumulative.back());
-    std::copy_n(posterior.theta.row(drawn - cumulative.begin()).begin(), theta.cols(),
-                theta.row(i).begin());
-  }
-  return criticize(observed, simulate(simulator, theta, key.child(1), 0, context), options,
-                   context);
 }
 
 }  // namespace suffice::criticism

@@ -12,6 +12,7 @@
 #include "problems/counts.h"
 #include "problems/model_choice.h"
 
+import suffice.calibration;
 import suffice.criticism;
 import suffice.gauss_newton;
 import suffice.summaries;
@@ -143,7 +144,8 @@ TEST_CASE("Criticism rejects a normal model of Newcomb's passage times") {
                      27, 27,  32, 25, 28, 24, 40, 21, 31, 32, 28, 26, 30, 27, 26, 24, 32,
                      29, 34,  -2, 25, 19, 36, 29, 30, 22, 28, 33, 39, 25, 16, 23};
   Stream random{Key(4)};
-  const auto verdict = criticism::criticize(times, normal_posterior(times, random), normal_points);
+  const auto verdict = criticism::criticize(
+      times, calibration::replicate(normal_posterior(times, random), normal_points, 999));
   CHECK(verdict.tail_probability <= 0.002);
   CHECK_FALSE(verdict.report.passed());
   CHECK_THROWS_WITH(criticism::criticize(times, Array({5, 66})), ContainsSubstring("needs 19"));
@@ -155,8 +157,9 @@ TEST_CASE("Criticism rejects a true model no more often than its level", "[slow]
   for (int trial = 0; trial < 200; ++trial) {
     Vector data(66);
     random.fill_normal(data);
-    const auto verdict = criticism::criticize(data, normal_posterior(data, random), normal_points,
-                                              {.replicates = 99}, Key(trial), Context(1));
+    const Array replicates = calibration::replicate(normal_posterior(data, random), normal_points,
+                                                    99, Key(trial), Context(1));
+    const auto verdict = criticism::criticize(data, replicates, {}, Context(1));
     rejected += verdict.tail_probability <= 0.1 ? 1 : 0;
   }
   CHECK(rejected <= 28);  // 20, and two standard deviations
