@@ -47,6 +47,8 @@ struct Factor : Estimate {
   // second. A small value speaks against that model.
   double first_tail = 1;
   double second_tail = 1;
+  // For each model, the share of its simulations that lie farther out than the data.
+  Vector data_tails;
   Report report;
 };
 

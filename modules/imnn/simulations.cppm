@@ -33,6 +33,22 @@ struct Derivative {
   Index seeds() const;
 };
 
+// Runs on both sides of the fiducial point, or on one, as a suite of simulations stores them.
+struct Differences {
+  struct More {
+    Index parameter;
+    Offset offset;
+  };
+  std::vector<Runs> plus;  // one a parameter
+  std::vector<Runs> minus;
+  Vector step;        // they were run at theta +- step,
+  Vector theta_plus;  // or else with each parameter at these values
+  Vector theta_minus;
+  std::vector<More> more_runs;
+
+  std::vector<Derivative> derivatives(Values theta) const;
+};
+
 // Throws unless there is a finite value and a positive step for each parameter.
 void require_point(Values theta, Values step);
 

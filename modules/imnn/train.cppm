@@ -3,6 +3,7 @@ module;
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 export module suffice.imnn:train;
 
@@ -19,6 +20,7 @@ enum class Loss {
   closed_form,  // the last layer is solved for, and L-BFGS trains the layers under it
   published,    // published_loss() and full-batch Adam, as in the paper
 };
+Loss loss_named(std::string_view name);  // "closed-form" or "published"
 
 struct Options {
   // "linear" or a name of nn::candidate(). By default all that suit the data race on validation.

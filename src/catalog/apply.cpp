@@ -5,7 +5,34 @@ module;
 #include <vector>
 module suffice.catalog;
 
+import suffice.linalg;
+import suffice.random;
+
 namespace suffice {
+namespace {
+
+// An IMNN saw only runs at its fiducial point. Its outputs elsewhere are still sound summaries, as
+// ABC needs them over a whole prior, so this fails no check.
+void note_distance(const Fiducial& fiducial, ArrayView estimates, Report& report) {
+  const std::vector<Index> rows = finite_rows(estimates);
+  Index far = 0;
+  double largest = 0;
+  for (const Index i : rows) {
+    Vector offset = to_vector(estimates.row(i));
+    linalg::add_scaled(-1, fiducial.theta, offset);
+    const double square = linalg::dot(offset, linalg::product(fiducial.fisher, offset));
+    far += chi_square_survival(square, estimates.cols()) * std::ssize(rows) < 1e-4 ? 1 : 0;
+    largest = std::max(largest, std::sqrt(std::max(square, 0.0)));
+  }
+  report.set("fiducial_distance", largest).set("far_from_fiducial", far);
+  if (far == 0) return;
+  report.warn(
+      text("{} of {} rows lie far from the fiducial point, by up to {:.3g} sigma. Their outputs "
+           "serve as summaries, but not as estimates: train nearer to them, or check their units",
+           far, estimates.rows(), largest));
+}
+
+}  // namespace
 
 io::Table as_inputs(const Model& model, io::Table table) {
   if (model.report.has("input_columns"))
@@ -58,6 +85,7 @@ Application apply_model(const Model& model, ArrayView inputs, const Context& con
   report.set("kind", model.kind())
       .set("rows", inputs.rows())
       .set("output_size", model.output_size());
+  if (model.kind() == "imnn") note_distance(*model.fiducial(), result.outputs, report);
   if (failed > 0) report.warn(text("{} rows hold a NaN or an infinity, and give NaN", failed));
   for (const std::string& failure : model.report.failures()) {
     report.warn("when the model was made, it failed a check: " + failure);

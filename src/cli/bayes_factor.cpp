@@ -1,5 +1,4 @@
 module;
-#include <cmath>
 #include <memory>
 #include <string>
 module suffice.cli;
@@ -13,7 +12,8 @@ void bayes_factor_command(Command& command) {
     std::string model;
     std::string observed;
     std::string variant;
-    std::string pair;
+    int first = 1;
+    int second = 2;
     std::string prior_odds;
     deepbf::FactorOptions options;
   };
@@ -30,8 +30,8 @@ void bayes_factor_command(Command& command) {
                  "Items that train the priors, in a partial or intrinsic factor");
   command.option("--fraction", "F", arguments.options.fraction,
                  "The power of a fractional factor; the training size over n if not given");
-  command.option("--models", "A,B", arguments.pair,
-                 "The factor is of model A over model B, counted from 1; 1,2 if not given");
+  command.option("--first", "A", arguments.first, "The factor is of model A, counted from 1");
+  command.option("--second", "B", arguments.second, "Over model B");
   command.option("--prior-odds", "W", arguments.prior_odds,
                  "For the models' posterior probabilities, as 1,3; equal if not given");
 
@@ -45,13 +45,8 @@ void bayes_factor_command(Command& command) {
     deepbf::FactorOptions& options = arguments.options;
     if (session.given("--variant")) options.variant = deepbf::variant_named(arguments.variant);
     options.prior_odds = session.vector(arguments.prior_odds);
-    if (const Vector pair = session.vector(arguments.pair); !pair.empty()) {
-      const auto is_number = [](double k) { return k == std::floor(k) && std::abs(k) < 1e9; };
-      require(pair.size() == 2 && is_number(pair[0]) && is_number(pair[1]),
-              "--models takes two whole numbers, such as 3,1, not {}", pair);
-      options.first = static_cast<Index>(pair[0]) - 1;
-      options.second = static_cast<Index>(pair[1]) - 1;
-    }
+    options.first = Index{arguments.first} - 1;
+    options.second = Index{arguments.second} - 1;
     const Vector observed = session.vector(arguments.observed);
     return deepbf::bayes_factor(*classifier, observed, options, session.key()).report;
   };

@@ -16,7 +16,8 @@ struct CovarianceArguments {
 
   void declare(Command& command) {
     command.option("--covariance", "C", matrix, "The noise covariance, [N, N]");
-    command.option("--variances", "V", variances, "In place of C: its diagonal, [N]");
+    command.option("--variances", "V", variances,
+                   "In place of C: its diagonal, [N], or one number for all");
     command.option("--mocks", "X", mocks, "In place of C: mock data to estimate it from, [n, N]");
     command.option("--low-rank", "U", low_rank, "Adds U U' to the covariance; U is [N, k]");
   }
@@ -28,7 +29,8 @@ struct CovarianceArguments {
     if (session.given("--covariance")) {
       result = Covariance::dense(session.square(matrix).view(), session.context());
     } else if (session.given("--variances")) {
-      result = Covariance::diagonal(session.vector(variances));
+      const Vector values = session.vector(variances);
+      result = Covariance::diagonal(values.size() == 1 ? Vector(size, values[0]) : values);
     } else {
       result =
           Covariance::from_mocks(session.array(mocks, {.cols = size}).view(), session.context());

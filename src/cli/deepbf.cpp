@@ -13,7 +13,7 @@ struct Arguments {
   Names simulators;
   Names priors;
   std::string shares;
-  bool full_size_only = false;
+  bool no_smaller_sets = false;
   deepbf::Options options;
 };
 
@@ -69,7 +69,7 @@ void deepbf_command(Command& command) {
   command.flag("--fresh", options.fresh, "Simulate anew for each step of training");
   command.flag("--condition-on-success", options.condition_on_success,
                "Do not count failed simulations against a model");
-  command.flag("--full-size-only", arguments.full_size_only,
+  command.flag("--no-smaller-sets", arguments.no_smaller_sets,
                "Skip the smaller sets that the variants need, which is faster");
   command.simulator_options();
   command.output("MODEL", "The classifier");
@@ -79,7 +79,7 @@ void deepbf_command(Command& command) {
     for (const char* option : {"--prior", "--budget", "--shares", "--fresh"}) {
       session.require_with(option, {"--simulator"});
     }
-    if (arguments.full_size_only) arguments.options.smaller_sets = false;
+    if (arguments.no_smaller_sets) arguments.options.smaller_sets = false;
     deepbf::Classifier classifier = session.given("--sims") ? from_tables(arguments, session)
                                                             : from_simulators(arguments, session);
     return session.save(classifier);

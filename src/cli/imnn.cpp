@@ -8,7 +8,6 @@ module;
 #include <vector>
 module suffice.cli;
 
-import suffice.linalg;
 import suffice.imnn;
 
 namespace suffice::cli {
@@ -65,24 +64,11 @@ std::vector<imnn::Derivative> differences(Session& session, const Arguments& arg
   session.require_with("--theta-plus", {"--theta-minus"});
   session.require_with("--theta-minus", {"--theta-plus"});
   const Vector& theta = arguments.plan.theta;
-  Vector above = theta, below = theta;
-  if (session.given("--step")) {
-    imnn::require_point(theta, arguments.plan.step);
-    linalg::add_scaled(1, arguments.plan.step, above);
-    linalg::add_scaled(-1, arguments.plan.step, below);
-  } else {
-    above = read_point(session, arguments.theta_plus, arguments);
-    below = read_point(session, arguments.theta_minus, arguments);
-    require(above.size() == theta.size() && below.size() == theta.size(),
-            "--theta-plus and --theta-minus need a value for each of the {} parameters",
-            theta.size());
-  }
-  const auto plus = tables.per_parameter(arguments.plus),
-             minus = tables.per_parameter(arguments.minus);
-  std::vector<std::vector<imnn::Offset>> offsets(theta.size());
-  for (std::size_t a = 0; a < theta.size(); ++a)
-    offsets[a] = {{above[a], plus[a]}, {below[a], minus[a]}};
-
+  imnn::Differences stored{.plus = tables.per_parameter(arguments.plus),
+                           .minus = tables.per_parameter(arguments.minus),
+                           .step = arguments.plan.step,
+                           .theta_plus = read_point(session, arguments.theta_plus, arguments),
+                           .theta_minus = read_point(session, arguments.theta_minus, arguments)};
   const Names& more = arguments.more_runs;
   require(more.size() % 3 == 0,
           "--more-runs takes three words: a parameter's number, its value and an array");
@@ -92,13 +78,9 @@ std::vector<imnn::Derivative> differences(Session& session, const Arguments& arg
                 number == std::floor(number) && number >= 1 && number <= std::ssize(theta),
             "--more-runs: '{} {}' is not a parameter's number, from 1 to {}, and its value",
             more[k], more[k + 1], theta.size());
-    offsets[static_cast<Index>(number) - 1].push_back({value, tables.read(more[k + 2])});
+    stored.more_runs.push_back({static_cast<Index>(number) - 1, {value, tables.read(more[k + 2])}});
   }
-  std::vector<imnn::Derivative> derivatives(theta.size());
-  for (std::size_t a = 0; a < theta.size(); ++a) {
-    derivatives[a] = imnn::Derivative::from_offsets(theta[a], offsets[a]);
-  }
-  return derivatives;
+  return stored.derivatives(theta);
 }
 
 imnn::Estimator from_files(Session& session, Arguments& arguments) {
@@ -135,9 +117,7 @@ void read_settings(Session& session, Arguments& arguments) {
   }
   arguments.plan.theta = read_point(session, arguments.theta, arguments);
   arguments.plan.step = read_point(session, arguments.step, arguments);
-  require(arguments.loss == "closed-form" || arguments.loss == "published",
-          "--loss is closed-form or published, not '{}'", arguments.loss);
-  if (arguments.loss == "published") arguments.options.loss = imnn::Loss::published;
+  arguments.options.loss = imnn::loss_named(arguments.loss);
   if (arguments.shape.empty()) return;
   std::vector<Index> extents;
   for (const double extent : session.vector(arguments.shape)) {

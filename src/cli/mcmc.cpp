@@ -91,6 +91,8 @@ void mcmc_command(Command& command) {
                  "Quantities that the theory gives after its N numbers, to add to the chains");
   command.option("--tolerance", "E", options.tolerance, "Calls stop at this error, in sigma");
   command.option("--max-error", "E", options.max_error, "A larger error fails a check");
+  command.option("--chains", "N", options.sampler.chains, "Chains to run");
+  command.option("--warmup", "N", options.sampler.warmup, "Draws of each chain that tune it");
   command.option("--effective-size", "N", options.sampler.effective_size,
                  "Effective samples to draw");
   command.option("--max-draws", "N", options.sampler.max_draws, "Sampling gives up after these");

@@ -201,11 +201,12 @@ double upper_tail(const Vector& draws, double observed) {
   return (std::count_if(draws.begin(), draws.end(), beyond) + 1.0) / (std::ssize(draws) + 1);
 }
 
-// How typical the data are of each model's simulations. The best model is not thereby a good one.
-Vector typicality(const Expert& expert, Values observed, const Vector& log_evidences,
-                  Factor& factor) {
+// Places the data among each model's simulations. The best model is not thereby a good one.
+void place_data(const Expert& expert, Values observed, const Vector& log_evidences,
+                Factor& factor) {
   Workspace workspace;
-  Vector tails(log_evidences.size());
+  Vector& tails = factor.data_tails;
+  tails.resize(log_evidences.size());
   for (Index k = 0; k < std::ssize(tails); ++k) {
     tails[k] = expert.envelope.tail(observed, k, workspace);
   }
@@ -220,7 +221,6 @@ Vector typicality(const Expert& expert, Values observed, const Vector& log_evide
   } else if (*std::max_element(tails.begin(), tails.end()) < 0.01) {
     factor.report.warn("The data are rare under every model: all of them may be wrong.");
   }
-  return tails;
 }
 
 void describe(const Names& names, const FactorOptions& options, Factor& factor) {
@@ -283,10 +283,10 @@ Factor bayes_factor(const Classifier& classifier, Values observed, const FactorO
   factor.first_tail = upper_tail(expert.distribution(first, items, second, first), -found);
   factor.second_tail = upper_tail(expert.distribution(second, items, first, second), found);
 
-  const Vector tails = typicality(expert, observed, log_evidences, factor);
+  place_data(expert, observed, log_evidences, factor);
   describe(parts.names, options, factor);
   factor.report.set("items", items).set("models", parts.names);
-  factor.report.set("probabilities", factor.probabilities).set("typicality", tails);
+  factor.report.set("probabilities", factor.probabilities).set("data_tails", factor.data_tails);
   if (items < parts.items() && options.variant != Variant::posterior) {
     factor.report.warn(text("The data are taken as a set of {} items; the simulations had {}.",
                             items, parts.items()));

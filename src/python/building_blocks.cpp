@@ -118,7 +118,8 @@ nb::dict sample(const files::PriorFile& prior, nb::handle function, bool nuts,
 void read_sampler(Call& call, mcmc::Options& options) {
   call.read("chains", options.chains).read("warmup", options.warmup);
   call.read("effective_size", options.effective_size).read("max_draws", options.max_draws);
-  call.read("target_acceptance", options.target_acceptance);
+  call.read("max_r_hat", options.max_r_hat).read("min_draws", options.min_draws);
+  call.read("target_acceptance", options.target_acceptance).read("max_depth", options.max_depth);
 }
 
 void bind_building_blocks(nb::module_& module) {

@@ -54,6 +54,15 @@ bool Call::convert(nb::handle value, abc::Choice& field) {
   return true;
 }
 
+bool Call::convert(nb::handle value, abc::Distance& field) {
+  if (PyCallable_Check(value.ptr()) == 0) return false;
+  field = [held = share(value)](Values simulated, Values observed) {
+    const nb::gil_scoped_acquire gil;
+    return static_cast<double>(nb::float_((*held)(to_numpy(simulated), to_numpy(observed))));
+  };
+  return true;
+}
+
 bool Call::convert(nb::handle value, std::optional<Compressor>& field) {
   if (!nb::isinstance<AnyModel>(value)) return false;
   field = Compressor(nb::cast<const AnyModel&>(value).model);
@@ -98,8 +107,8 @@ void Call::refuse_unread() const {
 }
 
 Simulator to_simulator(nb::handle source) {
-  if (nb::isinstance<nb::str>(source)) {
-    return external::Command(nb::cast<std::string>(source)).simulator();
+  if (nb::isinstance<external::Command>(source)) {
+    return nb::cast<const external::Command&>(source).simulator();
   }
   return Simulator([function = share(source)](const Batch& batch, const Context& context) {
     const Index rows = batch.theta.rows();
@@ -117,6 +126,11 @@ Simulator to_simulator(nb::handle source) {
                 "simulator: it gave {} numbers a run, and then {}", data.cols(),
                 part.view().cols());
         data.append(part.view());
+      }
+      require(data.rows() == first + count, "simulator: it was asked for {} runs but gave {}",
+              count, data.rows() - first);
+      for (Index i = first; batch.on_finished && i < first + count; ++i) {
+        batch.on_finished(i, data.row(i));
       }
       context.progress("simulating", first + count, rows);
     }

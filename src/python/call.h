@@ -42,6 +42,7 @@ class Call {
   }
   static bool convert(nb::handle value, Index& field);
   static bool convert(nb::handle value, abc::Choice& field);
+  static bool convert(nb::handle value, abc::Distance& field);
   static bool convert(nb::handle value, std::optional<Compressor>& field);
   static bool convert(nb::handle value, Vector& field);
   static bool convert(nb::handle value, Array& field);
@@ -64,7 +65,7 @@ class Call {
   std::atomic<bool> interrupted_ = false;
 };
 
-// From a shell command, or from run_batch(seeds, theta), which gives the data as [n, ...].
+// From a Command, or from run_batch(seeds, theta), which gives the data as [n, ...].
 Simulator to_simulator(nb::handle source);
 
 // The one Python class for every kind of model.

@@ -50,6 +50,14 @@ void bind_checks(nb::module_& module) {
   module.def("check_posterior", check_posterior);
   module.def("check_classifier", check_classifier);
   module.def("ranks", ranks);
+  module.def("replicate", [](nb::handle draws, nb::handle source, Index count,
+                             const nb::kwargs& keywords) {
+    const Posterior posterior = to_posterior(draws);
+    const Simulator simulator = to_simulator(source);
+    return to_numpy(Call("replicate", keywords).run([&](const Key& key, const Context& context) {
+      return calibration::replicate(posterior.samples, simulator, count, key, context);
+    }));
+  });
   module.def("criticize", [](const Numbers& observed, const Numbers& replicates,
                              const nb::kwargs& keywords) {
     criticism::Options options;

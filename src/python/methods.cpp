@@ -24,17 +24,48 @@ imnn::Options imnn_options(Call& call) {
   imnn::Options options;
   call.read("network", options.network).read("shape", options.shape).read("names", options.names);
   call.read("fixed_summaries", options.fixed_summaries).read("max_steps", options.max_steps);
+  std::optional<std::string> loss;
+  call.read("loss", loss);
+  if (loss) options.loss = imnn::loss_named(*loss);
   return options;
 }
 
-AnyModel imnn_from_tables(const Numbers& theta, const Numbers& step, const Numbers& fiducial,
-                          const Numbers& plus, const Numbers& minus, const nb::kwargs& keywords) {
+// From one array of [pairs, p, ...], or from one for each parameter.
+std::vector<imnn::Runs> per_parameter(const std::vector<Numbers>& tables, Index parameters) {
+  std::vector<imnn::Runs> runs;
+  for (const Numbers& table : tables) {
+    const Index shares = tables.size() == 1 ? parameters : 1;
+    for (Index a = 0; a < shares; ++a) runs.push_back(imnn::runs_of(table.view(), a, shares));
+  }
+  return runs;
+}
+
+AnyModel imnn_from_tables(const Numbers& theta, const Numbers& fiducial,
+                          const nb::kwargs& keywords) {
   Call call("imnn", keywords);
   const imnn::Options options = imnn_options(call);
+  std::vector<Numbers> plus, minus, exact;
+  std::vector<std::tuple<Index, double, Numbers>> more_runs;
+  imnn::Differences stored;
+  call.read("plus", plus).read("minus", minus).read("step", stored.step);
+  call.read("theta_plus", stored.theta_plus).read("theta_minus", stored.theta_minus);
+  call.read("more_runs", more_runs).read("derivatives", exact);
   return call.run([&](const Key& key, const Context& context) {
-    const imnn::Simulations simulations(theta.flat(), step.flat(), fiducial.view(), plus.view(),
-                                        minus.view());
-    return imnn::train(simulations, options, key, context);
+    const Index p = theta.view().size();
+    std::vector<imnn::Derivative> derivatives;
+    for (const imnn::Runs& runs : per_parameter(exact, p)) {
+      derivatives.push_back(imnn::Derivative::exact(runs));
+    }
+    if (exact.empty()) {
+      stored.plus = per_parameter(plus, p);
+      stored.minus = per_parameter(minus, p);
+      for (const auto& [parameter, value, runs] : more_runs) {
+        stored.more_runs.push_back({parameter, {value, runs.view()}});
+      }
+      derivatives = stored.derivatives(theta.flat());
+    }
+    return imnn::train({to_vector(theta.flat()), fiducial.view(), derivatives}, options, key,
+                       context);
   });
 }
 
@@ -56,7 +87,8 @@ AnyModel run_emulate(const Numbers& theta, const Numbers& values, const nb::kwar
   Call call("emulate", keywords);
   call.read("observed", options.observed)
       .read("max_rows", options.max_rows)
-      .read("max_error", options.max_error);
+      .read("max_error", options.max_error)
+      .read("kernel", options.kernel);
   return call.run([&](const Key& key, const Context& context) {
     return emulation::emulate(theta.view(), values.view(), options, key, context);
   });
@@ -95,6 +127,7 @@ nb::dict run_abc(const PriorFile& prior, const Numbers& observed, nb::handle sou
   call.read("budget", options.budget).read("seconds", options.seconds).read("draws", options.draws);
   call.read("compressor", options.compressor).read("learn_summaries", options.learn_summaries);
   call.read("adjust", options.adjust).read("rejection", rejection);
+  call.read("distance", options.distance).read("guess", options.guess);
   const Simulator simulator = source.is_none() ? Simulator() : to_simulator(source);
   const Values data = observed.flat();
   return to_dict(call.run([&](const Key& key, const Context& context) {
@@ -175,8 +208,11 @@ void bind_methods(nb::module_& module) {
              });
   module.def("simulate", [](nb::handle source, const Numbers& theta, const nb::kwargs& keywords) {
     const Simulator simulator = to_simulator(source);
-    return to_numpy(Call("simulate", keywords).run([&](const Key& key, const Context& context) {
-      return simulate(simulator, theta.view(), key, 0, context);
+    Call call("simulate", keywords);
+    Index first_index = 0;
+    call.read("first_index", first_index);
+    return to_numpy(call.run([&](const Key& key, const Context& context) {
+      return simulate(simulator, theta.view(), key, first_index, context);
     }));
   });
 }

@@ -1,4 +1,4 @@
-// Priors, covariances and posteriors.
+// Priors, covariances, shell commands and posteriors.
 #include "python/call.h"
 
 namespace suffice::python {
@@ -72,11 +72,33 @@ void bind_covariance(nb::module_& module) {
       });
 }
 
+void bind_command(nb::module_& module) {
+  using external::Command;
+  const external::Options defaults;
+  nb::class_<Command>(module, "Command", "A shell command as a simulator, and how to run it.")
+      .def(
+          "__init__",
+          [](Command* self, const std::string& command, int workers, double timeout,
+             Index give_up_after, nb::handle log) {
+            new (self) Command(command, {.workers = workers,
+                                         .timeout = timeout,
+                                         .give_up_after = give_up_after,
+                                         .log = log.is_none() ? "" : to_path(log)});
+          },
+          "command"_a, nb::kw_only(), "workers"_a = defaults.workers,
+          "timeout"_a = defaults.timeout, "give_up_after"_a = defaults.give_up_after,
+          "log"_a = nb::none())
+      .def_prop_ro(
+          "report", [](const Command& self) { return to_dict(self.report()); },
+          "What ran, failed, crashed and timed out.");
+}
+
 }  // namespace
 
 void bind_values(nb::module_& module) {
   bind_prior(module);
   bind_covariance(module);
+  bind_command(module);
   module.def("save_posterior", [](nb::handle root, nb::handle posterior) {
     files::save_posterior(to_path(root), to_posterior(posterior));
   });

@@ -28,7 +28,7 @@ def test_tables_give_the_factor_its_variants_and_a_bound(suffice):
     partial = suffice.report(f"bayes-factor m.npz --observed {INLINE} --variant partial")
     assert partial["ln_b"] == pytest.approx(exact(OBSERVED) - exact(OBSERVED[:2]), abs=0.2)
 
-    far = suffice.report("bayes-factor m.npz --observed 2.2,3.9,3.1,2.4 --models 2,1")
+    far = suffice.report("bayes-factor m.npz --observed 2.2,3.9,3.1,2.4 --first 2 --second 1")
     assert far["bound"] == "upper"
     assert -exact([2.2, 3.9, 3.1, 2.4]) < far["ln_b"] < -2
     suffice.run("bayes-factor m.npz --observed 0,90,-90,0", status=(3,))
@@ -50,7 +50,7 @@ def test_simulators_that_fail_lower_their_evidence(suffice):
         f"random.seed(seed)\nanswer('nan') if random.random() < 0.5 else {points}", "null.py"
     )
     models = f"--simulator {free} --prior free.txt --simulator {null} --prior null.txt"
-    suffice.run(f"deepbf {models} --budget 12000 --shares 1,2 --full-size-only -o m.npz")
+    suffice.run(f"deepbf {models} --budget 12000 --shares 1,2 --no-smaller-sets -o m.npz")
     report = suffice.report(f"bayes-factor m.npz --observed {INLINE}")
     assert report["ln_b"] == pytest.approx(exact(OBSERVED) + np.log(2), abs=0.25)
     suffice.refuses(f"deepbf {models} --simulator {free} -o other.npz", "once for each model")

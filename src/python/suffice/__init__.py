@@ -7,8 +7,8 @@ A result that failed one of its own checks comes with a `CheckFailed` warning.
 
 from ._building_blocks import ensemble, gp, nuts
 from ._call import CheckFailed
-from ._checks import check, check_classifier, criticize, ranks
-from ._core import Covariance, Error, GaussianProcess, Model, Prior, diagnose, load_model
+from ._checks import check, check_classifier, criticize, ranks, replicate
+from ._core import Command, Covariance, Error, GaussianProcess, Model, Prior, diagnose, load_model
 from ._core import version as __version__
 from ._methods import abc, bayes_factor, deepbf, emulate, imnn, mcmc, moped, simulate
 from ._posterior import Posterior, load_posterior
@@ -16,6 +16,7 @@ from ._simulator import Simulator
 
 __all__ = [
     "CheckFailed",
+    "Command",
     "Covariance",
     "Error",
     "GaussianProcess",
@@ -41,5 +42,6 @@ __all__ = [
     "moped",
     "nuts",
     "ranks",
+    "replicate",
     "simulate",
 ]

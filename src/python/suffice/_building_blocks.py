@@ -1,22 +1,15 @@
 """The Gaussian process and the samplers, for use on their own."""
 
 from collections.abc import Callable
-from enum import Enum
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._call import call
+from ._call import call, member
 from ._core import GaussianProcess, Prior
 from ._posterior import Posterior
 from ._simulator import Array
-
-
-def _member(choices: type[Enum], name: str | None) -> Enum | None:
-    if name is not None and name not in choices.__members__:
-        raise _core.Error(f"gp: {name!r} is not one of {', '.join(choices.__members__)}")
-    return None if name is None else choices[name]
 
 
 def gp(
@@ -32,7 +25,7 @@ def gp(
     `kernel` is squared_exponential, matern52 or matern32; `trend` is zero, constant or linear.
     Options: variances (of each row's noise), warp, restarts.
     """
-    form = {"kernel": _member(_core.Kernel, kernel), "trend": _member(_core.Trend, trend)}
+    form = {"kernel": member("gp", _core.Kernel, kernel), "trend": member("gp", _core.Trend, trend)}
     return call(_core.gp, inputs, outputs, **form, **options)
 
 
@@ -41,7 +34,8 @@ def nuts(
 ) -> Posterior:
     """The No-U-Turn sampler. `log_likelihood(theta)` returns its value and its gradient.
 
-    Options: chains, warmup, effective_size, max_draws, target_acceptance, starts.
+    Options: chains, warmup, effective_size, max_r_hat, min_draws, max_draws, target_acceptance,
+    max_depth, starts.
     """
     return Posterior(**call(_core.sample, prior, log_likelihood, True, **options))
 

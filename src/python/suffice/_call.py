@@ -2,7 +2,10 @@
 
 import warnings
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
+
+from ._core import Error
 
 
 class CheckFailed(UserWarning):
@@ -33,6 +36,12 @@ class _Bar:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def member(function: str, choices: type[Enum], name: str | None) -> Enum | None:
+    if name is not None and name not in choices.__members__:
+        raise Error(f"{function}: {name!r} is not one of {', '.join(choices.__members__)}")
+    return None if name is None else choices[name]
 
 
 def call(

@@ -1,4 +1,4 @@
-"""Checks of posteriors and classifiers against new simulations. Each returns a report."""
+"""Checks of posteriors and classifiers against new simulations. Each check gives a report."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -45,6 +45,11 @@ def ranks(
 ) -> dict[str, Any]:
     """Simulation-based calibration of `infer(observed)`: "ranks" are uniform if it is right."""
     return call(_core.ranks, prior, runner(simulator), infer, trials, **options)
+
+
+def replicate(posterior: Posterior, simulator: SimulatorLike, count: int, **options: Any) -> Array:
+    """`count` data sets, simulated at draws from the posterior."""
+    return call(_core.replicate, posterior, runner(simulator), count, **options)
 
 
 def criticize(observed: ArrayLike, replicates: ArrayLike, **options: Any) -> dict[str, Any]:

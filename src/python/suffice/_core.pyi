@@ -36,6 +36,19 @@ class Covariance:
     def blocks(parts: Sequence[Covariance]) -> Covariance: ...
     def plus_low_rank(self, u: ArrayLike) -> Covariance: ...
 
+class Command:
+    def __init__(
+        self,
+        command: str,
+        *,
+        workers: int = ...,
+        timeout: float = ...,
+        give_up_after: int = ...,
+        log: _Path | None = None,
+    ) -> None: ...
+    @property
+    def report(self) -> dict[str, Any]: ...
+
 class Model:
     @property
     def kind(self) -> str: ...

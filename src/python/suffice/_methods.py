@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._call import call
+from ._call import call, member
 from ._core import Covariance, Model, Prior
 from ._posterior import Posterior
 from ._simulator import Array, SimulatorLike, runner
 
 
-def _covariance(covariance: Covariance | ArrayLike, options: dict[str, Any]) -> Covariance:
+def _covariance(
+    covariance: Covariance | ArrayLike, size: int, options: dict[str, Any]
+) -> Covariance:
     if isinstance(covariance, Covariance):
         return covariance
+    if np.shape(covariance) in ((), (1,)):
+        covariance = np.full(size, covariance)
     return Covariance(covariance, options.get("threads"))
 
 
@@ -37,7 +41,10 @@ def _refuse_for_tables(method: str, options: dict[str, Any], *names: str) -> Non
 
 
 def simulate(simulator: SimulatorLike, theta: ArrayLike, **options: Any) -> Array:
-    """One run for each row of `theta`; a failed run is a row of NaN."""
+    """One run for each row of `theta`; a failed run is a row of NaN.
+
+    Option: first_index, the place of the first row in a larger table that is run in pieces.
+    """
     return call(_core.simulate, runner(simulator), theta, **options)
 
 
@@ -46,47 +53,69 @@ def moped(
 ) -> Model:
     """Linear compression that keeps the Fisher matrix. `jacobian` is [N, p].
 
-    `covariance` is a matrix, a list of variances, or a `Covariance`.
+    `covariance` is a matrix, a list of variances, one variance for all, or a `Covariance`.
     Options: theta, names, nuisances, covariance_derivatives.
     """
-    return call(_core.moped, mean, jacobian, _covariance(covariance, options), **options)
+    noise = _covariance(covariance, np.size(mean), options)
+    return call(_core.moped, mean, jacobian, noise, **options)
+
+
+def _per_parameter(tables: ArrayLike | None) -> list[Any] | None:
+    if tables is None:
+        return None
+    return list(tables) if isinstance(tables, tuple) else [tables]
 
 
 def imnn(
     simulator: SimulatorLike | None = None,
     *,
     theta: ArrayLike,
-    step: ArrayLike,
+    step: ArrayLike | None = None,
     fiducial: ArrayLike | None = None,
     plus: ArrayLike | None = None,
     minus: ArrayLike | None = None,
+    derivatives: ArrayLike | None = None,
     prior: Prior | None = None,
     **options: Any,
 ) -> Model:
     """A network that compresses data to an estimate of each parameter, near `theta`.
 
     It learns from a simulator, or from tables: `fiducial` [n, ...], and `plus` and `minus`
-    [pairs, p, ...], run at theta +- step, row i of each on seed i.
-    Options: network, shape, names, fixed_summaries, max_steps; with a simulator also budget,
-    observed (which lets the fiducial point move), lower and upper.
+    [pairs, p, ...], run at theta +- step, row i of each on seed i. Exact `derivatives` of the data
+    may replace the pairs. Each of these three may be a tuple, of one array for each parameter.
+    Options: network, shape, names, fixed_summaries, loss, max_steps. With pairs also theta_plus and
+    theta_minus in place of step, and more_runs, a list of (parameter, value, runs). With a
+    simulator also budget, observed (which lets the fiducial point move), lower and upper.
     A prior gives the names and those bounds.
     """
     if prior is not None:
         _require_prior("imnn", prior)
         bounds = {} if simulator is None else {"lower": prior.lower, "upper": prior.upper}
         options = {"names": prior.names, **bounds, **options}
-    _require_one_source("imnn", "a simulator", simulator, fiducial=fiducial, plus=plus, minus=minus)
-    if simulator is None:
-        return call(_core.imnn_from_tables, theta, step, fiducial, plus, minus, **options)
-    return call(_core.imnn_from_simulator, theta, step, runner(simulator), **options)
+    tables = {"plus": plus, "minus": minus} if derivatives is None else {"derivatives": derivatives}
+    _require_one_source("imnn", "a simulator", simulator, fiducial=fiducial, **tables)
+    if simulator is not None:
+        if step is None:
+            raise TypeError("imnn: a simulator needs step")
+        observed = options.get("observed")
+        source = runner(simulator, size=0 if observed is None else np.size(observed))
+        return call(_core.imnn_from_simulator, theta, step, source, **options)
+    pairs = [plus, minus, step, *map(options.get, ("theta_plus", "theta_minus", "more_runs"))]
+    if derivatives is not None and any(given is not None for given in pairs):
+        raise TypeError("imnn: exact derivatives go with neither pairs nor steps")
+    options |= {name: _per_parameter(table) for name, table in tables.items()}
+    return call(_core.imnn_from_tables, theta, fiducial, step=step, **options)
 
 
-def emulate(theta: ArrayLike, values: ArrayLike, **options: Any) -> Model:
+def emulate(
+    theta: ArrayLike, values: ArrayLike, *, kernel: str | None = None, **options: Any
+) -> Model:
     """Gaussian processes that predict `values` [n, m] from `theta` [n, p].
 
-    Options: observed, max_rows, max_error.
+    Options: observed, max_rows, max_error, and a `kernel` of `gp` in place of the best.
     """
-    return call(_core.emulate, theta, values, **options)
+    chosen = member("emulate", _core.Kernel, kernel)
+    return call(_core.emulate, theta, values, kernel=chosen, **options)
 
 
 def mcmc(
@@ -102,7 +131,7 @@ def mcmc(
     """The posterior of a slow `theory(theta)`, or of a table of its runs: MOPED, GP and NUTS.
 
     Options: budget, start, linear, derived, tolerance, max_error, carry_variance, exact_calls,
-    chains, warmup, effective_size, max_draws, target_acceptance.
+    and those of `nuts`, but for starts.
     """
     _require_one_source("mcmc", "a theory", theory, theta=theta, values=values)
     _require_prior("mcmc", prior)
@@ -111,7 +140,7 @@ def mcmc(
     source = runner(
         theory, seeded=False, size=np.size(observed) + len(options.get("derived") or ())
     )
-    noise = _covariance(covariance, options)
+    noise = _covariance(covariance, np.size(observed), options)
     return Posterior(**call(_core.mcmc, prior, observed, noise, source, theta, values, **options))
 
 
@@ -126,8 +155,9 @@ def abc(
 ) -> Posterior:
     """The posterior of `simulator(seed, theta)` by SMC-ABC, or of a table by rejection.
 
-    Options: budget, seconds, draws, compressor, rejection; and learn_summaries and adjust, which
-    are automatic unless True or False.
+    Options: budget, seconds, draws, compressor, rejection, guess, distance (a function of the
+    simulated and the observed summaries); and learn_summaries and adjust, which are automatic
+    unless True or False.
     """
     _require_one_source("abc", "a simulator", simulator, theta=theta, values=values)
     _require_prior("abc", prior)

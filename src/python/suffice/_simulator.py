@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import Error
+from ._core import Command, Error
 
 Array = NDArray[np.float64]
 
@@ -19,7 +19,7 @@ class Simulator:
     A failed run returns None, or anything that holds a NaN. An exception stops the method.
     With `batched`, the function takes seeds [n] and theta [n, p], and returns [n, ...].
     With `executor`, runs are spread over any `concurrent.futures` executor.
-    A plain function, or a shell command, may be given wherever a Simulator may.
+    A plain function, a `Command` or its text may be given wherever a Simulator may.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Simulator:
         return f"suffice.Simulator({self.function!r}, batched={self.batched})"
 
 
-SimulatorLike = Simulator | Callable[..., ArrayLike | None] | str
+SimulatorLike = Simulator | Callable[..., ArrayLike | None] | Command | str
 
 
 class _WithoutSeed:
@@ -84,24 +84,33 @@ class _Runner:
         )
 
     def _stack(self, results: Iterable[Array]) -> Array:
-        runs = list(results)
-        if self.shape is None:
-            self.shape = next((run.shape for run in runs if np.isfinite(run).any()), None)
+        runs = []
+        for run in results:  # as each ends, so that a wrong size stops the rest
+            if run.shape != self.shape:
+                self._admit(run)
+            runs.append(run)
         if self.shape is None:
             if self.size == 0:
                 raise Error(f"simulator: all of its first {len(runs)} runs failed")
             return np.full((len(runs), self.size), np.nan)
-        for i, run in enumerate(runs):
-            if run.shape == self.shape:
-                continue
-            if run.size > 0 and np.isfinite(run).all():
-                raise Error(f"simulator: it gave an array of shape {self.shape}, then {run.shape}")
-            runs[i] = np.full(self.shape, np.nan)
-        return np.array(runs)
+        failed = np.full(self.shape, np.nan)
+        return np.array([run if run.shape == self.shape else failed for run in runs])
+
+    def _admit(self, run: Array) -> None:
+        """The first success sets the shape. A failure may have any."""
+        if run.size == 0 or not np.isfinite(run).all():
+            return
+        if self.shape is not None:
+            raise Error(f"simulator: it gave an array of shape {self.shape}, then {run.shape}")
+        if self.size not in (0, run.size):
+            raise Error(f"simulator: it gave {run.size} numbers, but the data need {self.size}")
+        self.shape = run.shape
 
 
 def runner(simulator: SimulatorLike | None, *, seeded: bool = True, size: int = 0) -> Any:
-    if simulator is None or isinstance(simulator, str):
+    if isinstance(simulator, str):
+        return Command(simulator)
+    if simulator is None or isinstance(simulator, Command):
         return simulator
     return _Runner(
         simulator if isinstance(simulator, Simulator) else Simulator(simulator), seeded, size
