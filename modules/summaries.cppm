@@ -42,8 +42,8 @@ class ItemBasis {
 // One or more of these families, joined by '+':
 //   histogram   the mean over items of each function of an ItemBasis
 //   moments     the first four; for positive data, those of the logarithms too
-//   regression  of each channel on a cubic in each other: what each power explains, and what is
-//   left quantiles   mean, variance, and the mean of each slice of the sorted items about the mean
+//   regression  of each channel on a cubic in each other: what each power explains, and the rest
+//   quantiles   mean, variance, and the mean of each slice of the sorted items about the mean
 //   shape       median, log spread, and those slices in units of the spread
 //   log-shape   the same of the logarithms, for positive data
 //   lags        mean, variance and autocorrelations
@@ -61,7 +61,6 @@ class Summaries {
   static bool is_name(std::string_view name);
   static bool ignores_order(std::string_view name);
 
-  const std::string& name() const;
   Index size() const;
   Index channels() const;
   void operator()(Values data, std::span<double> out, Workspace& workspace) const;

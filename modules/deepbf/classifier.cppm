@@ -30,8 +30,8 @@ class Classifier : public Model {
   void evaluate(ArrayView inputs, View<double> outputs, Workspace& workspace) const override;
   Record to_record() const override;
   bool accepts(Index size) const override;
-  // False if the data are unlike the simulations, or the factor of the best model over any other
-  // is more than they can resolve.
+  // False if the data are unlike the simulations or rare among them, or the factor of the best
+  // model over any other is more than they can resolve.
   bool within_reach(Values input, Values output, Workspace& workspace) const override;
 
  private:

@@ -24,8 +24,8 @@ struct Hypothesis {
 struct Options {
   Index budget = 200'000;  // simulations of all models together; tables are used whole
   // A summary (histogram, moments, quantiles, shape, log-shape, lags, filter, linear, or several
-  // joined by
-  // '+') that feeds a small dense network, or a network on the data (set, conv, dense, batchnorm,
+  // joined by '+') that feeds a small dense network, or a network on the data (set, conv, dense,
+  // batchnorm,
   // ...). If empty, it is chosen on validation.
   std::string network;
   // Simulate anew for each step of Adam and keep nothing, as published. It saves memory and

@@ -24,7 +24,6 @@ struct Distribution {
   // Optional: a faster way to draw than from_unit.
   std::function<void(Stream& random, std::span<double> theta)> draw;
   bool discrete = false;
-  std::string description;  // "uniform 0 1"
 };
 
 // The families of the prior file. Each throws on numbers that make no distribution.
@@ -61,7 +60,6 @@ class Prior {
   const Vector& upper() const;
   bool is_discrete(Index parameter) const;
   const std::vector<Constraint>& constraints() const;
-  Names description() const;  // a line per block and per constraint
 
   bool contains(Values theta) const;
   // -infinity outside the support. Constraints cut the density and do not renormalise it.

@@ -73,7 +73,7 @@ Prior flat_prior(Values lower, Values upper) {
   const Bounds bounds(lower, upper);
   Names names;
   for (Index j = 0; j < std::ssize(lower); ++j) names.push_back(text("p{}", j + 1));
-  Distribution flat{.lower = to_vector(lower), .upper = to_vector(upper), .description = "flat"};
+  Distribution flat{.lower = to_vector(lower), .upper = to_vector(upper)};
   flat.log_density = [](Values /*theta*/, std::span<double> gradient) {
     std::ranges::fill(gradient, 0.0);
     return 0.0;

@@ -26,8 +26,7 @@ struct LogDensity {
   double slope;
 };
 
-Distribution marginal(const std::string& description, double low, double high, auto log_density,
-                      auto quantile) {
+Distribution marginal(double low, double high, auto log_density, auto quantile) {
   return {
       .lower = {low},
       .upper = {high},
@@ -38,8 +37,7 @@ Distribution marginal(const std::string& description, double low, double high, a
             return std::isnan(at.value) ? -infinity : at.value;  // 0 ln 0, on an open end
           },
       .from_unit = [=](Values unit,
-                       std::span<double> x) { x[0] = std::clamp(quantile(unit[0]), low, high); },
-      .description = description};
+                       std::span<double> x) { x[0] = std::clamp(quantile(unit[0]), low, high); }};
 }
 
 Distribution with_draw(Distribution distribution, auto draw) {
@@ -76,7 +74,7 @@ Distribution uniform(double low, double high) {
   require_interval(low, high, description);
   const double log_height = -std::log(high - low);
   return marginal(
-      description, low, high, [=](double /*x*/) { return LogDensity{log_height, 0}; },
+      low, high, [=](double /*x*/) { return LogDensity{log_height, 0}; },
       [=](double u) { return low + (high - low) * u; });
 }
 
@@ -87,15 +85,13 @@ Distribution loguniform(double low, double high) {
   const double log_low = std::log(low);
   const double span = std::log(high) - log_low;
   return marginal(
-      description, low, high,
-      [=](double x) { return LogDensity{-std::log(x) - std::log(span), -1 / x}; },
+      low, high, [=](double x) { return LogDensity{-std::log(x) - std::log(span), -1 / x}; },
       [=](double u) { return std::exp(log_low + span * u); });
 }
 
 Distribution normal(double mean, double sd) {
-  Distribution whole = truncnormal(mean, sd, -infinity, infinity);
-  whole.description = text("normal {} {}", mean, sd);
-  return with_draw(std::move(whole), [=](Stream& random) { return random.normal(mean, sd); });
+  return with_draw(truncnormal(mean, sd, -infinity, infinity),
+                   [=](Stream& random) { return random.normal(mean, sd); });
 }
 
 Distribution truncnormal(double mean, double sd, double low, double high) {
@@ -111,7 +107,7 @@ Distribution truncnormal(double mean, double sd, double low, double high) {
   const double log_peak = -std::log(sd) - log_root_two_pi - log_top - std::log1p(-cut_share);
   require(std::isfinite(log_peak), "{}: the interval holds no probability", description);
   return marginal(
-      description, low, high,
+      low, high,
       [=](double x) {
         const double z = (x - mean) / sd;
         return LogDensity{log_peak - z * z / 2, -z / sd};
@@ -126,7 +122,7 @@ Distribution lognormal(double mu, double sigma) {
   const std::string description = text("lognormal {} {}", mu, sigma);
   require_location_and_scale(mu, sigma, description);
   return marginal(
-      description, 0, infinity,
+      0, infinity,
       [=](double x) {
         const double z = (std::log(x) - mu) / sigma;
         return LogDensity{-z * z / 2 - std::log(x * sigma) - log_root_two_pi, -(z / sigma + 1) / x};
@@ -143,8 +139,7 @@ Distribution gamma(double shape, double rate) {
     return LogDensity{constant + (shape - 1) * std::log(x) - rate * x, (shape - 1) / x - rate};
   };
   return with_draw(
-      marginal(description, 0, infinity, log_density,
-               [=](double u) { return gamma_quantile(u, shape) / rate; }),
+      marginal(0, infinity, log_density, [=](double u) { return gamma_quantile(u, shape) / rate; }),
       [=](Stream& random) { return std::max(random.gamma(shape) / rate, above_zero); });
 }
 
@@ -157,7 +152,7 @@ Distribution invgamma(double shape, double scale) {
     return LogDensity{constant - (shape + 1) * std::log(x) - scale / x,
                       (scale / x - shape - 1) / x};
   };
-  return with_draw(marginal(description, 0, infinity, log_density,
+  return with_draw(marginal(0, infinity, log_density,
                             [=](double u) { return scale / gamma_quantile(1 - u, shape); }),
                    [=](Stream& random) { return std::min(scale / random.gamma(shape), largest); });
 }
@@ -172,9 +167,9 @@ Distribution beta(double a, double b) {
                       (a - 1) / x - (b - 1) / (1 - x)};
   };
   const auto inside = [](double x) { return std::clamp(x, above_zero, below_one); };
-  return with_draw(marginal(description, 0, 1, log_density,
-                            [=](double u) { return inside(beta_quantile(u, a, b)); }),
-                   [=](Stream& random) { return inside(random.beta(a, b)); });
+  return with_draw(
+      marginal(0, 1, log_density, [=](double u) { return inside(beta_quantile(u, a, b)); }),
+      [=](Stream& random) { return inside(random.beta(a, b)); });
 }
 
 Distribution integer(double low, double high) {
@@ -184,7 +179,7 @@ Distribution integer(double low, double high) {
   require(low <= high, "{}: lo must not be above hi", description);
   const double count = high - low + 1;
   Distribution distribution = marginal(
-      description, low, high,
+      low, high,
       [=](double x) { return LogDensity{x == std::floor(x) ? -std::log(count) : -infinity, 0}; },
       [=](double u) { return low + std::floor(count * u); });
   distribution.discrete = true;
@@ -235,8 +230,7 @@ Distribution mvnormal(Values mean, ArrayView covariance) {
               [colour](Stream& random, std::span<double> x) {
                 random.fill_normal(x);
                 colour(x);
-              },
-          .description = text("mvnormal {} {}", mean, covariance.flat())};
+              }};
 }
 
 }  // namespace suffice

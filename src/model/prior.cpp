@@ -61,23 +61,6 @@ const Vector& Prior::upper() const { return upper_; }
 bool Prior::is_discrete(Index parameter) const { return discrete_[parameter]; }
 const std::vector<Constraint>& Prior::constraints() const { return constraints_; }
 
-Names Prior::description() const {
-  Names lines;
-  for (const auto& [first, distribution] : blocks_) {
-    std::string line = names_[first];
-    for (Index i = 1; i < std::ssize(distribution.lower); ++i) line += "," + names_[first + i];
-    lines.push_back(line + " " + distribution.description);
-  }
-  for (const auto& [coefficients, bound] : constraints_) {
-    std::string line = "require";
-    for (Index i = 0; i < size(); ++i) {
-      if (coefficients[i] != 0) line += text(" {:+}*{}", coefficients[i], names_[i]);
-    }
-    lines.push_back(line + text(" < {}", bound));
-  }
-  return lines;
-}
-
 bool Prior::meets_constraints(Values theta) const {
   return std::ranges::all_of(constraints_, [&](const Constraint& constraint) {
     double sum = 0;

@@ -274,7 +274,6 @@ void Summaries::prepare() {
   }
 }
 
-const std::string& Summaries::name() const { return name_; }
 Index Summaries::size() const { return size_; }
 Index Summaries::channels() const { return std::ssize(channels_); }
 

@@ -56,7 +56,7 @@ TEST_CASE("each family agrees with SciPy 1.17 at its 30% point, and draws fall b
       {invgamma(3, 180000), 49784.71339351545, -11.268431480494176},
       {beta(2, 0.6), 0.6902564336631469, 0.05729010971326515}};
   for (const auto& [family, quantile, log_density] : cases) {
-    INFO(family.description);
+    CAPTURE(family.lower, family.upper);
     const Prior prior = Prior().add("x", family);
     Vector x(1);
     Vector slope(1);
