@@ -138,7 +138,12 @@ bool Classifier::within_reach(Values input, Values output, Workspace& workspace)
     if (other == best) continue;
     if (parts_->estimate(input, 0, best, other, workspace).bound != Bound::none) return false;
   }
-  return expert.envelope.tail(input, best, workspace) > 0;
+  double tail = expert.envelope.tail(input, best, workspace);
+  if (tail == 0) return false;
+  for (Index k = 0; k < output_size() && tail < rare_tail; ++k) {
+    tail = expert.envelope.tail(input, k, workspace);
+  }
+  return tail >= rare_tail;
 }
 
 }  // namespace suffice::deepbf

@@ -211,16 +211,17 @@ void place_data(const Expert& expert, Values observed, const Vector& log_evidenc
     tails[k] = expert.envelope.tail(observed, k, workspace);
   }
   const auto best = std::max_element(log_evidences.begin(), log_evidences.end());
-  if (tails[best - log_evidences.begin()] == 0) {
-    if (factor.bound == Bound::none) factor.bound = Bound::unknown;
-    factor.error = not_a_number;
-    factor.report.fail_check(
-        "The data are unlike every simulation of the model that they favour, so the classifier is "
-        "extrapolating and every model may be wrong. Check the data's units and order, and the "
-        "priors.");
-  } else if (*std::max_element(tails.begin(), tails.end()) < 0.01) {
-    factor.report.warn("The data are rare under every model: all of them may be wrong.");
-  }
+  const bool foreign = tails[best - log_evidences.begin()] == 0;
+  if (!foreign && std::ranges::max(tails) >= rare_tail) return;
+  if (factor.bound == Bound::none) factor.bound = Bound::unknown;
+  factor.error = not_a_number;
+  factor.report.fail_check(
+      foreign ? "The data are unlike every simulation of the model that they favour, so the "
+                "classifier is extrapolating and every model may be wrong. Check the data's units "
+                "and order, and the priors."
+              : "The data are rare under every model, so few simulations resemble them and this "
+                "factor cannot be trusted. Every model may be wrong: check the priors, or add a "
+                "model that makes such data.");
 }
 
 void describe(const Names& names, const FactorOptions& options, Factor& factor) {

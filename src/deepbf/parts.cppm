@@ -14,6 +14,10 @@ import :reader;
 
 namespace suffice::deepbf {
 
+// Data with a smaller Envelope::tail() under every model have so few simulations near them that
+// neither the error nor a bound holds.
+inline constexpr double rare_tail = 0.01;
+
 // Networks whose weighted mean is the answer, and whose disagreement is part of its error.
 struct Ensemble {
   std::vector<nn::Network> networks;  // the best first

@@ -135,6 +135,44 @@ TEST_CASE("Data unlike every simulation fail the check and are out of reach", "[
   CHECK(counts_classifier().within_reach(counts, counts_classifier()(counts), workspace));
 }
 
+TEST_CASE("Smaller sets get errors that cover the exact factor", "[slow]") {
+  for (const Index items : {1, 5, 9, 19}) {
+    const problems::Counts problem{items};
+    Index numbers = 0;
+    Index covered = 0;
+    for (const deepbf::Hypothesis& model : problem.models()) {
+      const Array sets = table_of(model, 100, 9);
+      for (Index i = 0; i < sets.rows(); ++i) {
+        const auto factor = deepbf::bayes_factor(counts_classifier(), sets.row(i));
+        numbers += factor.bound == Bound::none ? 1 : 0;
+        covered +=
+            std::abs(factor.ln_b - problem.log_factor(sets.row(i))) <= 1.96 * factor.error ? 1 : 0;
+      }
+    }
+    CAPTURE(items);
+    CHECK(numbers > 160);
+    CHECK(covered >= 0.9 * numbers);  // 95%, less three standard deviations
+  }
+}
+
+TEST_CASE("Data that are rare under every model fail the check and are out of reach", "[slow]") {
+  const auto& classifier = counts_classifier();
+  Stream random{Key(6)};
+  Workspace workspace;
+  Index rare = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    Vector data(20);
+    random.fill_poisson(2 + trial / 40.0, data);  // the prior's rate is 1 +- 0.5
+    const auto factor = deepbf::bayes_factor(classifier, data);
+    if (std::ranges::max(factor.data_tails) >= 0.01) continue;
+    rare += std::ranges::min(factor.data_tails) > 0 ? 1 : 0;
+    CHECK_FALSE(factor.report.passed());
+    CHECK(factor.bound != Bound::none);
+    CHECK_FALSE(classifier.within_reach(data, classifier(data), workspace));
+  }
+  CHECK(rare > 10);
+}
+
 TEST_CASE("The check passes the models' own tables and fails others", "[slow]") {
   const auto models = problems::Counts{20}.models();
   const Array first = table_of(models[0], 6000, 5);
