@@ -137,6 +137,13 @@ TEST_CASE("progress is heard, and is where a run stops") {
   CHECK_THROWS_WITH(context.serial().progress("counting", 2), "stopped while counting");
 }
 
+TEST_CASE("a pool has no more threads than OpenBLAS has buffers") {
+  CHECK(Context(128).workers() == 128);
+  CHECK(Context(4096).workers() == 128);
+  CHECK_THROWS_AS(Context(4097), Error);
+  CHECK_THROWS_AS(Context(0), Error);
+}
+
 TEST_CASE("a record gives back what was set, or names what is wrong") {
   Record record;
   record.set("n", 3).set("on", true).set("name", "x").set("shape", Shape{2, 5}).set("n", 4);

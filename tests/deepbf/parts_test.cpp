@@ -108,6 +108,32 @@ TEST_CASE("The filter summaries recover an autoregression") {
   CHECK_THAT(found[13], WithinAbs(0, 0.03));
 }
 
+TEST_CASE("The regression summaries split a cubic into Hermite polynomials") {
+  // y = He_1 + He_2 + He_3 + noise, whose terms have the variances 1, 2, 6 and 1.
+  Array pairs({1, 400'000});
+  Stream random{Key(3)};
+  for (Index i = 0; i < pairs.size(); i += 2) {
+    const double x = pairs[i] = normal_quantile((i + 1.0) / pairs.size());
+    pairs[i + 1] = x + (x * x - 1) + (x * x * x - 3 * x) + random.normal();
+  }
+  const std::vector<Index> order = random.permutation(pairs.size() / 2);
+  pairs = take_rows(pairs.view().reshaped({pairs.size() / 2, 2}), order);
+  pairs.reshape({1, pairs.size()});
+  const Array found = summaries::Summaries("regression", pairs, 2)(pairs);
+  REQUIRE(found.size() == 26);
+  const Values of_y = found.flat().last(12);
+  const double noise = std::exp(of_y[7]);  // in the summaries' own units
+  CHECK_THAT(of_y[0] / noise, WithinAbs(1, 0.03));
+  CHECK_THAT(of_y[3] / noise, WithinAbs(2, 0.06));
+  CHECK_THAT(of_y[6] / noise, WithinAbs(6, 0.18));
+  CHECK_THAT(std::exp(of_y[1]) / noise, WithinAbs(9, 0.27));
+  CHECK_THAT(std::exp(of_y[4]) / noise, WithinAbs(7, 0.21));
+  // The residuals are normal, and their size does not depend on x.
+  CHECK_THAT(of_y[9], WithinAbs(std::sqrt(2 / std::numbers::pi), 0.005));
+  CHECK_THAT(of_y[10], WithinAbs(0, 0.005));
+  CHECK_THAT(of_y[11], WithinAbs(0, 0.005));
+}
+
 TEST_CASE("Merging two whitenings keeps their one real contrast and drops the noise") {
   Stream random((Key()));
   Array plain({4000, 12}), stretched({4000, 12});

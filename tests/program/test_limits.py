@@ -70,6 +70,15 @@ def test_inflation_past_the_limit(refuses):
     refuses("bomb.npz", "above the limit")
 
 
+def test_inflation_past_the_ceiling(refuses):
+    """A file of 40 MB could inflate 500 times over, were it not for the ceiling of 16 GiB."""
+    with zipfile.ZipFile("vast.npz", "w") as archive:
+        archive.writestr("x.npy", bytes(40 << 20))
+        member = archive.getinfo("x.npy")
+        member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, (16 << 30) + 1
+    refuses("vast.npz", f"above the limit of {16 << 30}")
+
+
 def test_json_past_the_limits(refuses):
     wide = "{" + ",".join(f'"{i}":0' for i in range(200_000)) + "}"
     for json, cause in (("[" * 10**6, "64 deep"), (wide, "10000 entries")):
