@@ -37,6 +37,8 @@ def test_moped_keeps_the_fisher_matrix(suffice):
     np.save("rows.npy", JACOBIAN.T)
     suffice.run("apply moped.npz rows.npy -o response.npy")
     np.testing.assert_allclose(np.load("response.npy") @ np.load("response.npy").T, FISHER)
+    shared = suffice.report(f"{line} --variances 36")
+    np.testing.assert_allclose(shared["fisher"], JACOBIAN.T @ JACOBIAN / 36)
     suffice.refuses(f"{line} --variances 1,2,1", "3", "4")
 
 
@@ -54,7 +56,10 @@ def test_mcmc_from_a_theory_that_fails_at_the_start(suffice):
         "if theta[0] < -40: answer('nan'); continue\n"
         "answer(*(theta[0] * t + theta[1] for t in (-1, 0, 1, 2)))"
     )
-    report = suffice.report(f"{LINE} --theory {theory} --budget 60 --start=-45,0")
+    report = suffice.report(
+        f"{LINE} --theory {theory} --budget 60 --start=-45,0 --chains 3 --warmup 150"
+    )
+    assert (report["sampler"]["chains"], report["sampler"]["warmup"]) == (3, 150)
     assert report["calls"] <= 60
     check_posterior(report)
 

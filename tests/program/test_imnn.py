@@ -40,6 +40,11 @@ def test_every_form_of_derivative_gives_the_fisher_matrix(suffice, derivatives):
     suffice.run("apply m.npz elsewhere.npy -o estimates.npy")
     assert_allclose(np.load("estimates.npy").mean(axis=0), [0.2, 1.1], atol=0.08)
 
+    np.save("units.npy", np.vstack([Z[:20], 1000 * Z[:2], 50 + Z[:1]]))
+    report = suffice.report("apply m.npz units.npy -o estimates.npy")
+    assert report["far_from_fiducial"] == 3
+    assert "3 of 23 rows" in report["warnings"][0]
+
 
 def test_a_simulator_and_a_budget_are_enough(suffice):
     simulator = suffice.simulator(
