@@ -282,7 +282,7 @@ Emulator::Parts fit_apart(const Table& table, const EmulatorOptions& options, Re
 }
 
 void describe(const Emulator::Parts& parts, Report& report) {
-  const Names kernels{"squared exponential", "matern 5/2", "matern 3/2"};
+  const Names kernels{"squared_exponential", "matern52", "matern32"};
   Names used;
   double jitter = 0;
   for (const gp::Process& process : parts.processes) {
