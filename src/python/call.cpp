@@ -117,11 +117,12 @@ Simulator to_simulator(nb::handle source) {
     Array data;
     for (Index first = 0; first < rows; first += piece) {
       const Index count = std::min(piece, rows - first);
+      const ArrayView theta = batch.theta.slice(first, count).reshaped({count, batch.theta.cols()});
       const auto seeds = batch.seeds.subspan(first, count);
       {
         const nb::gil_scoped_acquire gil;
-        const Numbers part((*function)(std::vector<Seed>(seeds.begin(), seeds.end()),
-                                       to_numpy(Array(batch.theta.slice(first, count)))));
+        const Numbers part(
+            (*function)(std::vector<Seed>(seeds.begin(), seeds.end()), to_numpy(Array(theta))));
         require(first == 0 || part.view().cols() == data.cols(),
                 "simulator: it gave {} numbers a run, and then {}", data.cols(),
                 part.view().cols());
