@@ -113,16 +113,24 @@ def test_training_resumes_from_its_checkpoint(suffice, line):
     np.save("wide.npy", 1.5 * noise[1])
     suffice.run(line + " -o whole.npz", status=WRITTEN)
 
-    # The program is held still for longer than the time between checkpoints.
-    with suffice.start(line + " -o broken.npz --resume") as run:
-        suffice.wait_until(Path("broken.npz.journal").exists)
-        run.send_signal(signal.SIGSTOP)
-        time.sleep(3)
-        run.send_signal(signal.SIGCONT)
-        suffice.wait_until(
-            lambda: Path("broken.npz.journal.checkpoint").exists() or run.poll() is not None
-        )
-        run.kill()
+    def wait_for(name, run):
+        suffice.wait_until(lambda: Path(name).exists() or run.poll() is not None)
+
+    # The program is held still for longer than the time between checkpoints. On a busy machine it
+    # may finish before this test can act, and is then run again.
+    for _ in range(5):
+        Path("broken.npz").unlink(missing_ok=True)
+        with suffice.start(line + " -o broken.npz --resume") as run:
+            wait_for("broken.npz.journal", run)
+            run.send_signal(signal.SIGSTOP)
+            time.sleep(3)
+            run.send_signal(signal.SIGCONT)
+            wait_for("broken.npz.journal.checkpoint", run)
+            run.kill()
+        if not Path("broken.npz").exists():
+            break
+        for path in Path().glob("*.journal*"):
+            path.unlink()
     assert not Path("broken.npz").exists()
     suffice.run(line + " -o broken.npz --resume", status=WRITTEN)
     assert Path("broken.npz").read_bytes() == Path("whole.npz").read_bytes()
