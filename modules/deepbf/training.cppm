@@ -24,8 +24,8 @@ struct Hypothesis {
 struct Options {
   Index budget = 200'000;  // simulations of all models together; tables are used whole
   // A summary (histogram, moments, quantiles, shape, log-shape, lags, filter, linear, or several
-  // joined by
-  // '+') that feeds a small dense network, or a network on the data (set, conv, dense, batchnorm,
+  // joined by '+') that feeds a small dense network, or a network on the data (set, conv, dense,
+  // batchnorm,
   // ...). If empty, it is chosen on validation.
   std::string network;
   // Simulate anew for each step of Adam and keep nothing, as published. It saves memory and
@@ -47,7 +47,7 @@ Classifier train(std::span<const Hypothesis> models, const Options& options = {}
                  const Key& key = Key(), const Context& context = {});
 // One table [n_k, ...] of prior-predictive simulations for each model. A row with a NaN is a
 // failure.
-Classifier train(std::span<const ArrayView> tables, const Options& options = {},
+Classifier train(std::span<const ArrayView> sims, const Options& options = {},
                  const Key& key = Key(), const Context& context = {});
 
 }  // namespace suffice::deepbf
