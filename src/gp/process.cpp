@@ -37,7 +37,7 @@ linalg::Cholesky extended(const linalg::Cholesky& factor, Array new_rows) {
   linalg::multiply(linalg::Form::a_bt, v, v, corner, -1.0, 1.0);
   const linalg::Cholesky last(std::move(corner), "gp: the kernel matrix of the new rows");
 
-  Array lower({old + count, old + count});
+  Array lower = Array::unfilled({old + count, old + count});
   for (Index i = 0; i < old; ++i) std::copy_n(&factor.lower()(i, 0), i + 1, &lower(i, 0));
   for (Index i = 0; i < count; ++i) {
     std::copy_n(&new_rows(i, 0), old, &lower(old + i, 0));

@@ -6,6 +6,7 @@ module;
 #include <vector>
 module suffice.mcmc;
 
+import suffice.linalg;
 import suffice.mixture;
 import :leaps;
 import :sampler;
@@ -27,6 +28,16 @@ Leaps::Leaps(const Prior& prior, Array draws) {
   for (Index i = 0; i < draws.rows(); ++i) to_chart(draws.row(i));
   const Vector weights(draws.rows(), 1.0);
   mixture_ = mixture::fit_mixture({std::move(draws), weights}, most_components);
+  // A chain sticks where q is far below p, so each component gets a wider twin for the tails.
+  constexpr double twin_share = 0.1, twin_variance = 3;
+  std::vector<mixture::Component> twins;
+  for (mixture::Component& one : mixture_.components) {
+    Array covariance = linalg::gram(transpose(one.covariance.lower()));
+    for (double& entry : covariance) entry *= twin_variance;
+    twins.emplace_back(twin_share * one.share, one.mean, std::move(covariance));
+    one.share *= 1 - twin_share;
+  }
+  mixture_.components.insert(mixture_.components.end(), twins.begin(), twins.end());
 }
 
 void Leaps::to_chart(std::span<double> point) const {

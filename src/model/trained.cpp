@@ -73,8 +73,13 @@ void Model::check_inputs(ArrayView inputs) const {
        inputs.shape());
 }
 
+// A chunk is read twice, so it should fit the second-level cache; but not at the cost of reading
+// a wide model's weights for every few rows.
 Index Model::chunk_rows(ArrayView inputs) {
-  return std::clamp<Index>((Index{1} << 19) / std::max<Index>(inputs.cols(), 1), 1, 256);
+  const Index cached = (Index{1} << 16) / std::max<Index>(inputs.cols(), 1);
+  const Index shared =
+      std::clamp<Index>((Index{1} << 19) / std::max<Index>(inputs.cols(), 1), 1, 32);
+  return std::clamp<Index>(cached, shared, 256);
 }
 
 Array Model::operator()(ArrayView inputs, const Context& context) const {
