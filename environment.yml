@@ -16,6 +16,7 @@ dependencies:
   - openblas ==0.3.34 pthreads*
   - libhwy=1.4.0
   - miniz=3.1.1
+  - libdeflate=1.25
   - nlohmann_json=3.12.0
   - cli11=2.7.2
   - mpich=5.0.2

@@ -7,8 +7,8 @@ set(private_dir ${CMAKE_INSTALL_LIBDIR}/suffice)
 install(TARGETS suffice EXPORT suffice FILE_SET CXX_MODULES DESTINATION ${CMAKE_INSTALL_DATADIR}/suffice)
 set_target_properties(suffice PROPERTIES INSTALL_RPATH $ORIGIN/suffice)
 
-# Highway and miniz travel inside the package.
-foreach(dependency hwy::hwy miniz::miniz)
+# These travel inside the package.
+foreach(dependency IN LISTS small_dependencies)
   get_target_property(type ${dependency} TYPE)
   if(type STREQUAL "SHARED_LIBRARY")
     install(IMPORTED_RUNTIME_ARTIFACTS ${dependency} DESTINATION ${private_dir})

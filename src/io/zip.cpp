@@ -1,6 +1,8 @@
-// The zip archive that an .npz is, through miniz.
+// The zip archive that an .npz is, through miniz. Its checksum and its inflation are several times
+// slower than NumPy's, so libdeflate does those.
 module;
 #define MINIZ_NO_ZLIB_COMPATIBLE_NAMES
+#include <libdeflate.h>
 #include <miniz.h>
 
 #include <algorithm>
@@ -9,6 +11,7 @@ module;
 #include <functional>
 #include <map>
 #include <memory>
+#include <new>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,6 +51,15 @@ std::size_t read_block(void* opaque, mz_uint64 offset, void* out, std::size_t si
                                     ? std::string_view(member.header).substr(offset)
                                     : member.data.substr(offset - member.header.size());
   return rest.copy(static_cast<char*>(out), size);
+}
+
+// Whether it gave exactly `size` bytes.
+bool inflate(std::string_view deflated, void* out, std::size_t size) {
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!inflater) throw std::bad_alloc();
+  return libdeflate_deflate_decompress(inflater.get(), deflated.data(), deflated.size(), out, size,
+                                       nullptr) == LIBDEFLATE_SUCCESS;
 }
 
 }  // namespace
@@ -113,13 +125,28 @@ Bytes ZipReader::extract(const std::string& member) {
           "save it uncompressed",
           source, excerpt(member), state_->taken, limit);
   const auto words = std::make_shared<Array>(Array::unfilled({static_cast<Index>(size / 8 + 1)}));
-  state_->check(mz_zip_reader_extract_to_mem(&zip, index, words->data(), size, 0));
-  return {{reinterpret_cast<const char*>(words->data()), size}, words};
+  const auto copy_raw = [&](void* out, std::size_t room) {
+    state_->check(
+        mz_zip_reader_extract_to_mem(&zip, index, out, room, MZ_ZIP_FLAG_COMPRESSED_DATA));
+  };
+  bool whole = true;
+  if (status.m_method == 0) {
+    copy_raw(words->data(), size);
+  } else {
+    std::string deflated(status.m_comp_size, 0);
+    copy_raw(deflated.data(), deflated.size());
+    whole = inflate(deflated, words->data(), size);
+  }
+  const std::string_view bytes(reinterpret_cast<const char*>(words->data()), size);
+  require(whole && crc32(0, bytes) == status.m_crc32,
+          "{}: the archive is cut short or damaged ('{}' does not match its checksum)", source,
+          excerpt(member));
+  return {bytes, words};
 }
 
 std::uint32_t crc32(std::uint32_t before, std::string_view bytes) {
   if (bytes.empty()) return before;
-  return mz_crc32(before, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return libdeflate_crc32(before, bytes.data(), bytes.size());
 }
 
 void write_zip(const std::vector<Member>& members,
