@@ -48,6 +48,13 @@ def main() -> None:
                 f"loadtxt {best(partial(np.loadtxt, path, delimiter=delimiter))},",
                 f"read_csv {best(partial(pd.read_csv, path, sep=delimiter, header=None))}",
             )
+        table = np.random.default_rng(1).normal(size=(500_000, 20)).round(3)
+        for save in (np.savez, np.savez_compressed):
+            save("table.npz", table=table)
+            print(
+                f"80 MB by {save.__name__}: {best(partial(info, 'table.npz:table', 2))},",
+                f"load {best(lambda: np.load('table.npz')['table'])}",
+            )
         for kind, rows in (("f8", 125_000), ("f4", 250_000)):
             np.lib.format.open_memmap("large.npy", "w+", kind, (rows, 1000)).flush()
             print(f"1 GB .npy of {kind}: {best(partial(info, 'large.npy', 2))}")

@@ -7,7 +7,6 @@ module;
 #include <cstddef>
 #include <initializer_list>
 #include <limits>
-#include <new>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -113,20 +112,22 @@ class View {
   Shape shape_ = Shape().with_rows(0);
 };
 
+void* allocate_aligned(std::size_t bytes);  // to 64 bytes
+void free_aligned(void* pointer);
+
 // Cache-line aligned, and leaves numbers unwritten unless a value is given.
 template <class T>
 struct AlignedAllocator {
   using value_type = T;
-  static constexpr std::align_val_t alignment{64};
 
   AlignedAllocator() = default;
   template <class U>
   inline AlignedAllocator(const AlignedAllocator<U>& /*other*/) {}
   inline T* allocate(std::size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), alignment));
+    return static_cast<T*>(allocate_aligned(count * sizeof(T)));
   }
   inline void deallocate(T* pointer, std::size_t /*count*/) {
-    ::operator delete(pointer, alignment);
+    free_aligned(pointer);
   }
   inline void construct(T* /*pointer*/) {}
   bool operator==(const AlignedAllocator&) const = default;

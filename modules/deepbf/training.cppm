@@ -39,6 +39,7 @@ struct Options {
   Names names;  // of tables and of unnamed models; "M1", "M2", ... if empty
 
   // Called as the work goes on with all that `resume` needs to end as an unbroken run would.
+  // Any worker may make the call, but only one at a time.
   std::function<void(const Record&)> on_checkpoint;
   std::optional<Record> resume;
 };

@@ -38,6 +38,7 @@ struct Options {
   Index max_steps = 250;  // of L-BFGS for each network; Adam takes 40 for each of these
 
   // Called after each stretch of training with all that `resume` needs to end as an unbroken run.
+  // Any worker may make the call, but only one at a time.
   std::function<void(const Record&)> on_checkpoint;
   std::optional<Record> resume;
 };

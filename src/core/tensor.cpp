@@ -1,7 +1,11 @@
 module;
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <new>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,6 +64,26 @@ Vector column(ArrayView source, Index index) {
   for (Index i = 0; i < source.rows(); ++i) values[i] = source(i, index);
   return values;
 }
+
+// glibc's aligned allocation is slow, and does not reuse a freed block for one of the same size, so
+// a loop over large tensors would hold ten times their memory. The gap before an aligned block
+// ends in its own length. AddressSanitizer must see the true edges.
+#ifdef __SANITIZE_ADDRESS__
+void* allocate_aligned(std::size_t bytes) { return ::operator new(bytes, std::align_val_t{64}); }
+void free_aligned(void* pointer) { ::operator delete(pointer, std::align_val_t{64}); }
+#else
+void* allocate_aligned(std::size_t bytes) {
+  auto* const block = static_cast<unsigned char*>(::operator new(bytes + 64));
+  const auto gap = static_cast<unsigned char>(64 - std::bit_cast<std::uintptr_t>(block) % 64);
+  block[gap - 1] = gap;
+  return block + gap;
+}
+
+void free_aligned(void* pointer) {
+  auto* const start = static_cast<unsigned char*>(pointer);
+  ::operator delete(start - start[-1]);
+}
+#endif
 
 Array transpose(ArrayView matrix) {
   constexpr Index band = 16;  // rows read together, so that both sides stay in cache
