@@ -108,7 +108,7 @@ class Run {
 Proposal proposal_around(ArrayView guess, const Space& space, const Key& key,
                          const Context& context) {
   const Cloud cloud{given_draws(guess, space, key, context).free, Vector(guess.rows(), 1.0)};
-  return propose({{}, cloud}, space, 3.0 + guess.cols());
+  return propose({{}, cloud, std::vector<Index>(guess.rows())}, space, 3.0 + guess.cols());
 }
 
 // A table that was drawn from another distribution gives the posterior under that one. Each

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -101,13 +102,14 @@ void Analysis::add(const Draws& draws, ArrayView data, const Proposal& proposal)
   // A simulator that has only failed so far has not yet shown the size of its data.
   if (!finite_rows(data).empty()) require_same_size(data.cols(), std::ssize(observed_));
   pool_.add(draws, data, proposal);
+  if (learns() && proposal.modes.size() > 1) latest_.proposal = proposal;
 }
 
 // The weights' variance grows with p unless the proposal widens with it.
 double Analysis::inflation() const { return 3.0 + space_.prior().size(); }
 
-// Whether the modes are made to close in together. Learned summaries need the speed instead: they
-// sharpen only as their window narrows.
+// Whether the whole run closes in at a bounded pace. Learned summaries sharpen only as their window
+// narrows, so they go at the pace of the slowest mode that is known.
 bool Analysis::paced(bool final) const { return !final && !learns(); }
 
 Metric Analysis::fixed_metric() const {
@@ -116,14 +118,14 @@ Metric Analysis::fixed_metric() const {
   if (fiducial != nullptr && fiducial->covariance.rows() == std::ssize(observed_)) {
     return fisher_metric(*fiducial, observed_);
   }
-  const Index recent = std::max(pool_.size() - newest_, least_simulations());
+  const Index recent = std::max(pool_.size() - latest_.first, least_simulations());
   return scaled_metric(pool_.data.slice(pool_.size() - recent, recent), observed_);
 }
 
 void Analysis::begin_round() {
   pool_.reweight(context_);
   if (!learns() || options_.distance) metric_ = fixed_metric();
-  neighbourhood_.measure(pool_, metric_, newest_, context_);
+  neighbourhood_.measure(pool_, metric_, latest_, context_);
 }
 
 Regression Analysis::fit(Window window) {
@@ -150,15 +152,14 @@ void Analysis::regress(double size, bool final) {
   const Window window = split(pool_, fitted_on_);
   const bool first = fits_ == 0;
   Regression fresh = fit(window);
-  const Examples& test = window.held_out;
   // An earlier regression may have seen more, so it has to be beaten.
-  if (first || beats(fresh.score(test), regression_.score(test), test.parameters.weights, 0)) {
+  if (first || beats(fresh, regression_, window.held_out, 0)) {
     regression_ = std::move(fresh);
   }
   if (!learns() || options_.distance) return;
   if (metric_.name != "none") neighbourhood_.fence(fitted_on_);
   metric_ = regression_.name == "none" ? fixed_metric() : learned_metric(regression_, observed_);
-  neighbourhood_.measure(pool_, metric_, newest_, context_);
+  neighbourhood_.measure(pool_, metric_, latest_, context_);
 }
 
 // A narrower window has less bias and more noise. Its own held-out examples decide.
@@ -170,8 +171,7 @@ void Analysis::narrow_while_it_helps(double size) {
     if (selection.rows.size() > 0.8 * fitted_on_.rows.size()) return;  // only ties are left
     const Window window = split(pool_, selection);
     Regression local = fit(window);
-    const Examples& test = window.held_out;
-    if (!beats(local.score(test), regression_.score(test), test.parameters.weights, 1)) return;
+    if (!beats(local, regression_, window.held_out, 1)) return;
     regression_ = std::move(local);
     fitted_on_ = std::move(selection);
   }
@@ -195,6 +195,7 @@ Particles Analysis::particles(double size, bool final) {
   const Selection selection =
       neighbourhood_.select(size, random_, least_size_ / 3, adjusted && paced(final));
   Particles unmoved{{}, {take_rows(pool_.free, selection.rows), selection.weights}};
+  unmoved.labels = modes_of(unmoved.cloud.points, regression_.chart, regression_.modes);
   if (final) widths_unmoved_ = allowed(unmoved, space_).sd();
   if (adjusted) {
     Particles moved = move(selection, final);
@@ -217,18 +218,29 @@ Particles Analysis::note_round(Particles particles, const std::string& adjustmen
   return particles;
 }
 
+// Only in the first two rounds. After them a mode that is not yet known lies beyond the fences.
+Mixture Analysis::scouted(const Chart& chart) const {
+  if (!learns() || rounds_.size() > 2) return {};
+  const std::vector<Index>& rows = fitted_on_.rows;
+  Examples examples{take_rows(pool_.data, rows),
+                    {take_rows(pool_.free, rows), Vector(rows.size(), 1.0)}};
+  chart.forward(examples.parameters.points);
+  return scout(examples, observed_);
+}
+
 Proposal Analysis::next_proposal() {
   const auto p = static_cast<double>(space_.prior().size());
   begin_round();
   const double capacity = neighbourhood_.capacity();
-  least_size_ = std::min((pool_.size() - newest_) / 3.0, learns() ? 600 : 100 * p);
+  least_size_ = std::min((pool_.size() - latest_.first) / 3.0, learns() ? 600 : 100 * p);
   const double local = std::max(200 * p, capacity / 50);
   const double size =
       learns() ? std::min(0.8 * capacity, 10'000 + capacity / 50) : std::min(0.5 * capacity, local);
   regress(size, false);
   const Particles cloud = particles(std::min(0.6 * neighbourhood_.capacity(), local), false);
-  newest_ = pool_.size();
-  return propose(cloud, space_, rounds_.back().string("adjustment") == "none" ? 2 : inflation());
+  latest_ = {pool_.size()};
+  const bool moved = rounds_.back().string("adjustment") != "none";
+  return propose(cloud, space_, moved ? inflation() : 2, scouted(cloud.chart));
 }
 
 Posterior Analysis::finish() {
@@ -241,11 +253,13 @@ Posterior Analysis::finish() {
   if (learns() && fits_ == 0) regress(neighbourhood_.capacity(), true);  // summaries come first
   search_.thorough = true;
   search_.network.clear();
+  search_.apart = false;
+  search_.networks_apart = true;
   const double capacity = neighbourhood_.capacity();
   const double size = learns() ? std::min(0.8 * capacity, 20'000 + capacity / 50)
                                : std::min(0.6 * capacity, 1500 * p + capacity / 50);
   regress(size, true);
-  if (!learns() || newest_ == 0) narrow_while_it_helps(size);
+  if (!learns() || latest_.first == 0) narrow_while_it_helps(size);
   const double fitted =
       std::min(effective_size(fitted_on_.weights), 0.8 * neighbourhood_.capacity());
   const Particles cloud = particles(std::min(fitted, std::max(fitted / 2, 1000 + 300 * p)), true);

@@ -49,6 +49,7 @@ class Analysis {
   std::vector<Regression> fit_each_fold() const;
   Particles move(const Selection& selection, bool final);
   Particles particles(double size, bool final);
+  Mixture scouted(const Chart& chart) const;
   void check(Posterior& posterior);
 
   const Options& options_;
@@ -59,7 +60,7 @@ class Analysis {
   Vector observed_;  // after the compressor
   Pool pool_;
   Index attempts_ = 0;
-  Index newest_ = 0;
+  Latest latest_;
   double least_size_ = 0;  // of a window, by cutting weights if need be
   Index fits_ = 0;
 

@@ -95,4 +95,11 @@ bool Chart::back(std::span<double> point) const {
   return true;
 }
 
+std::vector<Index> modes_of(ArrayView free, const Chart& chart, const Modes& modes) {
+  if (modes.size() == 1) return std::vector<Index>(free.rows());
+  Array points(free);
+  chart.forward(points);
+  return modes.of(points);
+}
+
 }  // namespace suffice::abc

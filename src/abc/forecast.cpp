@@ -87,6 +87,11 @@ Vector Regression::to_frame(Array& points) const {
   return log_jacobians;
 }
 
+void Regression::from_frame(std::span<double> point) const {
+  frame.colour(point);
+  linalg::add_scaled(1, origin, point);
+}
+
 Vector Regression::score(const Examples& examples) const {
   const Array forecasts = forecast(examples.data);
   Array points = examples.parameters.points;
@@ -107,6 +112,12 @@ bool beats(Values scores, Values rival, Values weights, double standard_errors) 
   for (Index i = 0; i < std::ssize(scores); ++i) gains.points[i] = scores[i] - rival[i];
   return gains.mean()[0] >
          standard_errors * std::sqrt(gains.covariance()[0] / effective_size(weights));
+}
+
+bool beats(const Regression& one, const Regression& rival, const Examples& examples,
+           double standard_errors) {
+  return beats(one.score(examples), rival.score(examples), examples.parameters.weights,
+               standard_errors);
 }
 
 }  // namespace suffice::abc

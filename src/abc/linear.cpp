@@ -199,6 +199,13 @@ Array Trend::residuals(const Examples& examples) const {
   return residuals;
 }
 
+Component Trend::forecast(ArrayView data) const {
+  Vector mean = to_vector(predict(scale(data)).flat());
+  frame_.colour(mean);
+  linalg::add_scaled(1, origin_, mean);
+  return {1, std::move(mean), linalg::gram(transpose(frame_.lower()))};
+}
+
 Regression Trend::with(std::string name, Layout layout,
                        std::function<Array(const Tensor<float>&)> refine) const {
   auto forecast = [trend = *this, layout, refine = std::move(refine)](ArrayView data) {

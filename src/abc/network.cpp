@@ -204,8 +204,8 @@ Regression fit_network(const Architecture& architecture, const Window& window, d
   });
 }
 
-Regression best_regression(const Window& window, Search& search, const Key& key,
-                           const Context& context) {
+Regression best_joint_regression(const Window& window, Search& search, const Key& key,
+                                 const Context& context) {
   const Index width = window.training.data.cols();
   const Index p = window.training.parameters.points.cols();
   std::vector<Trend> trends{Trend(window, first_indices(width), width, true)};

@@ -6,6 +6,7 @@ module;
 #include <vector>
 module suffice.abc;
 
+import :modes;
 import :particles;
 
 namespace suffice::abc {
@@ -55,8 +56,7 @@ struct Assigned {
       layout.from_residuals(layout.component(forecast.flat(), k), residuals.points.row(i),
                             points.row(i));
       for (Index j = 0; j < points.cols(); ++j) points(i, j) += lag * (starts(i, j) - points(i, j));
-      regression.frame.colour(points.row(i));
-      linalg::add_scaled(1, regression.origin, points.row(i));
+      regression.from_frame(points.row(i));
       moved.weights.push_back(residuals.weights[i] * (shares[k] + 1e-12) /
                               std::max(in_window[k], 1.0));
     }
@@ -73,6 +73,46 @@ Vector expected_weights(const Assigned& training, const Assigned& held_out) {
   Vector sums = training.expected;
   linalg::add_scaled(1, held_out.expected, sums);
   return sums;
+}
+
+void add_labels(const Examples& examples, const Regression& regression, Particles& particles) {
+  const auto& [points, weights] = examples.parameters;
+  const std::vector<Index> labels = modes_of(points, regression.chart, regression.modes);
+  particles.labels.insert(particles.labels.end(), labels.begin(), labels.end());
+  particles.unmoved_weights.insert(particles.unmoved_weights.end(), weights.begin(), weights.end());
+}
+
+// The particles, with each mode at no less than a quarter of its share of the window. One poor
+// forecast of the modes' shares would otherwise lose a mode for good.
+Cloud hedged(const Particles& particles) {
+  Cloud cloud = particles.cloud;
+  if (particles.unmoved_weights.empty()) return cloud;
+  Vector moved(std::ranges::max(particles.labels) + 1);
+  Vector unmoved = moved;
+  for (Index i = 0; i < cloud.points.rows(); ++i) {
+    moved[particles.labels[i]] += cloud.weights[i];
+    unmoved[particles.labels[i]] += particles.unmoved_weights[i];
+  }
+  const double scale = total(moved) / total(unmoved) / 4;
+  for (Index i = 0; i < cloud.points.rows(); ++i) {
+    cloud.weights[i] *=
+        std::max(1.0, scale * unmoved[particles.labels[i]] / moved[particles.labels[i]]);
+  }
+  return cloud;
+}
+
+// One mode for each scouted component, which takes in the fitted ones that are nearest to it.
+Modes regrouped(const Mixture& fitted, const Mixture& scouted) {
+  Modes modes{scouted, first_indices(scouted.size())};
+  for (Component& one : modes.mixture.components) one.share = 1.0 / scouted.size();
+  Array means;
+  for (const Component& one : fitted.components) means.append(as_row(one.mean));
+  const std::vector<Index> labels = modes.of(means);
+  for (Index k = 0; k < fitted.size(); ++k) {
+    modes.mixture.components.push_back(fitted.components[k]);
+    modes.of_component.push_back(labels[k]);
+  }
+  return modes;
 }
 
 // Raises a component to the power 1 / inflation, and the prior to the rest:
@@ -103,7 +143,9 @@ bool to_theta(const Chart& chart, const Space& space, std::span<double> point) {
 class Smoother {
  public:
   Smoother(const Particles& particles, const Space& space)
-      : particles_(particles), space_(space), mixture_(fit_mixture(particles.cloud, 16)) {
+      : particles_(particles),
+        space_(space),
+        mixture_(find_modes(particles.cloud, particles.labels, 16).mixture) {
     const auto& [points, weights] = particles.cloud;
     Vector log_densities(points.rows());
     responsibilities_ = transpose(mixture_.log_density(transpose(points), log_densities));
@@ -163,6 +205,9 @@ Particles adjust(const Window& window, const Regression& regression, Values obse
   const Vector expected = expected_weights(training, held_out);
   training.move_to(observed, regression, expected, lag, particles.cloud);
   held_out.move_to(observed, regression, expected, lag, particles.cloud);
+  for (const Examples* examples : {&window.training, &window.held_out}) {
+    add_labels(*examples, regression, particles);
+  }
   return particles;
 }
 
@@ -177,6 +222,7 @@ Particles adjust_by_folds(const Pool& pool, const Selection& selection,
     const Assigned held_out(window.held_out, regression, random);
     held_out.move_to(observed, regression, expected_weights(training, held_out), 0,
                      particles.cloud);
+    add_labels(window.held_out, regressions.front(), particles);
   }
   return particles;
 }
@@ -216,22 +262,33 @@ Samples smooth(const Particles& particles, const Space& space, Index count, cons
   return {std::move(theta), space.prior()};
 }
 
-Proposal propose(const Particles& particles, const Space& space, double inflation) {
-  const Mixture posterior = fit_mixture(particles.cloud, 8);
+Proposal propose(const Particles& particles, const Space& space, double inflation,
+                 const Mixture& scouted) {
+  Modes posterior = find_modes(hedged(particles), particles.labels, 8);
+  if (scouted.size() > posterior.size()) posterior = regrouped(posterior.mixture, scouted);
   const Component prior = space.outline(particles.chart);
   // A closer kernel serves a mode far out in the prior's tail, though in few dimensions only.
   const double close = std::min(0.3, 1.0 / space.prior().size());
-  double sum = 0;
-  for (const Component& one : posterior.components) sum += std::sqrt(one.share);
-  Mixture mixture;
-  for (const Component& one : posterior.components) {
-    const double share = std::sqrt(one.share) / sum;  // the root favours minor modes
+  // Roots favour the minor modes, and the minor parts of each.
+  Vector of_modes = posterior.shares();
+  for (double& share : of_modes) share = std::sqrt(share);
+  Vector sums(posterior.size());
+  for (Index k = 0; k < posterior.mixture.size(); ++k) {
+    sums[posterior.of_component[k]] += std::sqrt(posterior.mixture.components[k].share);
+  }
+  Proposal proposal{particles.chart};
+  auto& [mixture, of_component] = proposal.modes;
+  for (Index k = 0; k < posterior.mixture.size(); ++k) {
+    const Component& one = posterior.mixture.components[k];
+    const Index mode = posterior.of_component[k];
+    const double share = of_modes[mode] / total(of_modes) * std::sqrt(one.share) / sums[mode];
+    of_component.insert(of_component.end(), 2, mode);
     mixture.components.push_back(temper(one, prior, inflation, (1 - close) * share));
     Array covariance = linalg::gram(transpose(one.covariance.lower()));
     for (double& entry : covariance) entry *= 2;
     mixture.components.emplace_back(close * share, one.mean, std::move(covariance));
   }
-  return {particles.chart, std::move(mixture)};
+  return proposal;
 }
 
 }  // namespace suffice::abc

@@ -1,6 +1,7 @@
 // From the simulations near the observation to draws from the posterior, and to the next proposal.
 module;
 #include <span>
+#include <vector>
 module suffice.abc:particles;
 
 import suffice.core;
@@ -18,6 +19,8 @@ namespace suffice::abc {
 struct Particles {
   Chart chart;
   Cloud cloud;
+  std::vector<Index> labels;  // the mode of the window that each came from
+  Vector unmoved_weights;     // empty if they were not moved
 };
 
 // Moves each example's parameters to where they would lie had its data been the observation, or
@@ -36,7 +39,8 @@ Samples smooth(const Particles& particles, const Space& space, Index count, cons
                const Context& context);
 
 // Local normal kernels on the posterior, their variances widened by `inflation`, though never
-// beyond the prior's.
-Proposal propose(const Particles& particles, const Space& space, double inflation);
+// beyond the prior's. If `scouted` holds more modes than the particles show, they get kernels too.
+Proposal propose(const Particles& particles, const Space& space, double inflation,
+                 const Mixture& scouted = {});
 
 }  // namespace suffice::abc

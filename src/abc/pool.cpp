@@ -28,12 +28,12 @@ double log_add(double a, double b) {
 // log_sums[i] gains the proposal's density of u at row i.
 void add_density(const Proposal& proposal, ArrayView rows, std::span<double> log_sums,
                  const Context& context) {
-  if (proposal.mixture.size() == 0) return;
+  if (proposal.modes.mixture.size() == 0) return;
   context.for_chunks(rows.rows(), 256, [&](Index first, Index count, int /*worker*/) {
     Array points(rows.slice(first, count));
     const Vector log_jacobians = proposal.chart.forward(points);
     Vector terms(count);
-    proposal.mixture.log_density(transpose(points), terms);
+    proposal.modes.mixture.log_density(transpose(points), terms);
     for (Index i = 0; i < count; ++i) {
       log_sums[first + i] = log_add(log_sums[first + i], terms[i] + log_jacobians[i]);
     }
@@ -49,10 +49,10 @@ Space::Space(const Prior& prior, const Key& key, const Context& context)
   constexpr Index count = 4096;
   Draws draws = draw_from({}, *this, count, key.child(0), context);
   prior_draws_ = draws.free;
-  const Proposal bridge{.mixture = {{outline({})}}};
+  const Proposal bridge{.modes = {{{outline({})}}, {0}}};
   const auto log_mean_root = [&](double sign) {
     Vector terms(count);
-    bridge.mixture.log_density(transpose(draws.free), terms);
+    bridge.modes.mixture.log_density(transpose(draws.free), terms);
     for (Index i = 0; i < count; ++i) {
       const double log_ratio = draws.log_prior[i] - terms[i];
       terms[i] = std::isfinite(log_ratio) ? sign * log_ratio / 2 : -infinity;
@@ -108,7 +108,7 @@ Draws given_draws(ArrayView theta, const Space& space, const Key& key, const Con
 
 Draws draw_from(const Proposal& proposal, const Space& space, Index count, const Key& key,
                 const Context& context) {
-  if (proposal.mixture.size() == 0) {
+  if (proposal.modes.mixture.size() == 0) {
     return given_draws(space.prior().draw(count, key.child(0), context), space, key.child(1),
                        context);
   }
@@ -121,7 +121,7 @@ Draws draw_from(const Proposal& proposal, const Space& space, Index count, const
     for (Index i = first; i < first + rows; ++i) {
       while (draws.log_prior[i] == -infinity) {
         require(++tries < 100'000 * rows, "abc: the prior allows almost none of the proposals");
-        proposal.mixture.draw(random, draws.free.row(i));
+        proposal.modes.mixture.draw(random, draws.free.row(i));
         if (!proposal.chart.back(draws.free.row(i))) continue;
         draws.log_prior[i] = space.to_theta(draws.free.row(i), draws.theta.row(i));
       }
@@ -141,7 +141,7 @@ void Pool::add(const Draws& draws, ArrayView simulated, const Proposal& proposal
   for (const Index row : rows) log_prior_.push_back(draws.log_prior[row]);
 
   // Counting the draws that the prior refused renormalises the proposal over what it allows.
-  if (proposal.mixture.size() == 0) {
+  if (proposal.modes.mixture.size() == 0) {
     prior_draws_ += draws.tries;
   } else {
     pending_ = proposal;
@@ -156,7 +156,7 @@ void Pool::reweight(const Context& context) {
     add_density(earlier, free.slice(known, size() - known), std::span(log_proposal_).subspan(known),
                 context);
   }
-  for (Component& one : pending_.mixture.components) one.share *= pending_draws_;
+  for (Component& one : pending_.modes.mixture.components) one.share *= pending_draws_;
   add_density(pending_, free, log_proposal_, context);
   weighed_.push_back(std::exchange(pending_, {}));
   pending_draws_ = 0;

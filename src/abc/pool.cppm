@@ -9,6 +9,7 @@ import suffice.random;
 import suffice.model;
 import suffice.mcmc;
 import :mixture;
+import :modes;
 import :regression;
 
 namespace suffice::abc {
@@ -38,7 +39,7 @@ class Space {
 // With no components, it is the prior.
 struct Proposal {
   Chart chart;
-  Mixture mixture;
+  Modes modes;
 };
 
 // Parameters that are yet to be simulated.

@@ -13,6 +13,7 @@ import suffice.random;
 import suffice.mcmc;
 import suffice.nn;
 import :mixture;
+import :modes;
 
 namespace suffice::abc {
 
@@ -71,6 +72,9 @@ class Chart {
   std::vector<std::optional<Axis>> axes_;
 };
 
+// The mode of each of the points u, where `modes` are in the chart's coordinates.
+std::vector<Index> modes_of(ArrayView free, const Chart& chart, const Modes& modes);
+
 struct Regression {
   std::string name;
   Layout layout;
@@ -79,9 +83,11 @@ struct Regression {
   linalg::Cholesky frame;
   std::function<Array(ArrayView data)> forecast;  // [n, layout.size()]
   Chart chart;
+  Modes modes;  // of its window, in v
 
   // u to r. Returns each ln |dr/du|.
   Vector to_frame(Array& points) const;
+  void from_frame(std::span<double> point) const;  // r to v
 
   // ln density(u | data) of each example: a proper scoring rule.
   Vector score(const Examples& examples) const;
@@ -89,6 +95,8 @@ struct Regression {
 
 // Whether the weighted mean of `scores` tops that of `rival` by this many standard errors.
 bool beats(Values scores, Values rival, Values weights, double standard_errors);
+bool beats(const Regression& one, const Regression& rival, const Examples& examples,
+           double standard_errors);
 
 inline constexpr Index widest_linear = 2000;  // columns; ridge regression costs their cube
 
@@ -136,6 +144,8 @@ class Trend {
   // The predictions as p features of unit variance.
   Tensor<float> project(const Tensor<float>& scaled) const;
   Array residuals(const Examples& examples) const;
+  // The prediction from one row of data, with the residuals' covariance.
+  Component forecast(ArrayView data) const;
   // `refine` forecasts the residuals from the scaled data.
   Regression with(std::string name, Layout layout,
                   std::function<Array(const Tensor<float>& scaled)> refine) const;
@@ -177,13 +187,21 @@ struct Architecture {
 Regression fit_network(const Architecture& architecture, const Window& window, double effort,
                        const Key& key, const Context& context);
 
+// The sharp modes at which local linear regressions come to rest, each with its error.
+Mixture scout(const Examples& examples, Values observed);
+
 struct Search {
   bool networks = false;
   bool must_adjust = false;
-  bool thorough = false;  // for the final answer rather than for the next proposal
-  std::string network;    // the one to train; empty to race them all
+  bool thorough = false;       // for the final answer rather than for the next proposal
+  std::string network;         // the one to train; empty to race them all
+  bool apart = false;          // one regression for each mode won the last contest
+  bool networks_apart = true;  // a network for each mode has not yet lost one
 };
 // The regression that scores best on the held-out examples. Sets search.network.
+Regression best_joint_regression(const Window& window, Search& search, const Key& key,
+                                 const Context& context);
+// That one or, if the window has separate modes and they score better so, one for each mode.
 Regression best_regression(const Window& window, Search& search, const Key& key,
                            const Context& context);
 
