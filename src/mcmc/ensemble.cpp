@@ -8,6 +8,7 @@ module;
 #include <vector>
 module suffice.mcmc;
 
+import :peaks;
 import :sampler;
 
 namespace suffice::mcmc {
@@ -151,8 +152,12 @@ class Ensemble final : public Sampler {
 Posterior ensemble(const Prior& prior, const LogDensity& log_likelihood, const Options& options,
                    const Key& key, const Context& context) {
   validate(prior, log_likelihood, options);
-  Ensemble sampler(prior, log_likelihood, options, key, context);
-  return run_until_converged(sampler, prior, options, context);
+  constexpr Index beyond_walkers = Index{1} << 40;
+  Peaks peaks(prior, log_likelihood, false, options, key.child(beyond_walkers), context);
+  Ensemble sampler(prior, log_likelihood, peaks.options(), key, context);
+  Posterior posterior = run_until_converged(sampler, prior, peaks.options(), context);
+  peaks.check(posterior);
+  return posterior;
 }
 
 }  // namespace suffice::mcmc

@@ -11,6 +11,7 @@ module suffice.mcmc;
 
 import suffice.linalg;
 import :leaps;
+import :peaks;
 import :sampler;
 import :trajectory;
 import :tuning;
@@ -224,8 +225,11 @@ class Nuts final : public Sampler {
 Posterior nuts(const Prior& prior, const LogDensity& log_likelihood, const Options& options,
                const Key& key, const Context& context) {
   validate(prior, log_likelihood, options);
-  Nuts sampler(prior, log_likelihood, options, key, context);
-  return run_until_converged(sampler, prior, options, context);
+  Peaks peaks(prior, log_likelihood, true, options, key.child(2), context);
+  Nuts sampler(prior, log_likelihood, peaks.options(), key, context);
+  Posterior posterior = run_until_converged(sampler, prior, peaks.options(), context);
+  peaks.check(posterior);
+  return posterior;
 }
 
 }  // namespace suffice::mcmc

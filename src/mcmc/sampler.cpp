@@ -49,6 +49,14 @@ void Target::evaluate(Point& point) {
   point.log_density = log_prior + log_likelihood + log_jacobian;
 }
 
+Point Target::draw(bool with_gradient, Stream& random) {
+  Point point{.free = Vector(size()), .gradient = Vector(with_gradient ? size() : 0)};
+  prior_->draw(random, point.free);
+  bounds_.to_free(point.free, point.free);
+  evaluate(point);
+  return point;
+}
+
 Point Target::start(ArrayView starts, Index index, bool with_gradient, Stream& random) {
   constexpr int max_attempts = 1000;
   Point point{.free = Vector(size()), .gradient = Vector(with_gradient ? size() : 0)};
@@ -65,9 +73,7 @@ Point Target::start(ArrayView starts, Index index, bool with_gradient, Stream& r
     return point;
   }
   for (int attempt = 0; attempt < max_attempts; ++attempt) {
-    prior_->draw(random, point.free);
-    bounds_.to_free(point.free, point.free);
-    evaluate(point);
+    point = draw(with_gradient, random);
     if (point.log_density > -infinity) return point;
   }
   fail("mcmc: the density is zero at {} draws from the prior; give starts", max_attempts);

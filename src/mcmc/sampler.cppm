@@ -27,6 +27,7 @@ class alignas(64) Target {
   Index size() const;
   Index evaluations() const;
   void evaluate(Point& point);
+  Point draw(bool with_gradient, Stream& random);  // from the prior
   // Row `index` mod k of `starts`, or else a prior draw at which the density is not zero.
   Point start(ArrayView starts, Index index, bool with_gradient, Stream& random);
   // Writes theta and then ln prior + ln likelihood.

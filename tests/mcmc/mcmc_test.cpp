@@ -3,6 +3,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 #include <span>
 #include <string>
 #include <vector>
@@ -151,6 +152,44 @@ TEST_CASE("two distant modes get their true weights", "[slow]") {
   for (const auto sample : samplers) {
     check_moments(sample(prior, density, {}, Key(3), Context()), {10}, {std::sqrt(301.0)});
   }
+}
+
+TEST_CASE("a narrow mode is found though few prior draws lie in its basin", "[slow]") {
+  // Two normals of equal mass. The first one's basin is a twentieth of the prior.
+  const auto density = [](Values theta, std::span<double> gradient, Workspace& /*workspace*/) {
+    const double narrow = (theta[0] - 0.2) / 0.001;
+    const double wide = (theta[0] - 0.75) / 0.03;
+    const double terms[] = {std::log(30) - narrow * narrow / 2, -wide * wide / 2};
+    const double sum = log_sum_exp(terms);
+    if (!gradient.empty()) {
+      gradient[0] =
+          -std::exp(terms[0] - sum) * narrow / 0.001 - std::exp(terms[1] - sum) * wide / 0.03;
+    }
+    return sum;
+  };
+  const Prior prior = Prior().add("x", uniform(0, 1));
+  for (const auto sample : samplers) {
+    for (const int seed : {1, 2, 3, 4, 5, 6}) {
+      const Posterior posterior =
+          sample(prior, density, {.effective_size = 500}, Key(seed), Context());
+      CHECK_THAT(posterior.samples.mean()[0], WithinAbs(0.475, 0.05));  // four standard errors
+    }
+  }
+}
+
+TEST_CASE("more peaks than chains get more chains, or else fail a check") {
+  // Twelve equal modes, at the half integers.
+  const auto density = [](Values theta, std::span<double> gradient, Workspace& /*workspace*/) {
+    const double angle = std::numbers::pi * theta[0];
+    if (!gradient.empty()) gradient[0] = 200 * std::numbers::pi * std::sin(2 * angle);
+    return -200 * std::pow(std::cos(angle), 2);
+  };
+  const Prior prior = Prior().add("x", uniform(-6, 6));
+  const Posterior posterior = mcmc::nuts(prior, density);
+  check_moments(posterior, {0}, {std::sqrt(143.0 / 12)});
+  CHECK(posterior.report.integer("chains") == 12);
+  CHECK_THAT(mcmc::nuts(prior, density, {.chains = 1}).report.failures().back(),
+             ContainsSubstring("12 separate peaks"));
 }
 
 TEST_CASE("one key gives one result at any thread count, and a short run fails its check") {
