@@ -155,6 +155,10 @@ void check_search(const Runs& runs, const Survey& found, Inference& result) {
     result.report.fail_check(
         "the search was still finding separate modes when its calls ran out, so more may exist. "
         "Raise the budget");
+  } else if (found.cursory) {
+    result.report.fail_check(
+        "the theory is far from linear over the prior, and the budget left too little to search "
+        "for other modes. Raise it or, if you know that there is one mode, give a start");
   } else {
     result.report.warn(
         "the budget left little to search for other modes. If the theory may have several, raise "

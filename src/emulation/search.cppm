@@ -39,7 +39,8 @@ struct Survey {
   Vector noise;             // measured at the best
   Index descents = 0;
   bool finished = true;        // false if the calls ran out before the search would have stopped
-  bool still_finding = false;  // and its last descents were finding new modes
+  bool cursory = false;        // and so early that a second mode could well have been missed
+  bool still_finding = false;  // or its last descents were finding new modes
 };
 
 // A Latin hypercube over the prior, and descents from the start and from its most promising runs.
@@ -57,6 +58,7 @@ class Surveyor {
   void keep_descending(Index reserve, Index reserve_once_fitted);
   void explore(Index count, Values start);
   bool fits_well() const;
+  bool looks_one_to_one() const;
   std::optional<Index> next_start();
   void descend_from(Index run, Index reserve);
 
@@ -65,7 +67,9 @@ class Surveyor {
   Key key_;
   Index p_;
   Survey result_;
-  std::vector<Index> unused_;  // runs of the hypercubes from which no descent has started
+  std::vector<Index> explored_;  // the runs of the hypercubes
+  std::vector<Index> unused_;    // those from which no descent has started
+  bool given_start_ = false;
   Index hypercube_size_ = 0;
   Index fruitless_ = 0;  // descents since the last that found a mode of note
   Index since_exploring_ = 0;

@@ -20,7 +20,7 @@ Surveyor::Surveyor(const Runs& runs, Caller& caller, const Key& key)
 
 void Surveyor::search(Values start, Index reserve) {
   const Index budget = caller_.budget();
-
+  given_start_ = !start.empty();
   const Index after_one_descent = caller_.remaining() - reserve - 5 * (p_ + 1);
   const Index share = std::min(budget / (start.empty() ? 5 : 10), after_one_descent / 2);
   hypercube_size_ = std::clamp(share, Index{2}, 40 * p_);
@@ -59,6 +59,7 @@ void Surveyor::keep_descending(Index reserve, Index reserve_once_fitted) {
     }
   }
   result_.finished = !starts_remain || has_looked_enough();
+  result_.cursory = !result_.finished && !given_start_ && fruitless_ < 3 && !looks_one_to_one();
   result_.still_finding = fruitless_ < std::ssize(result_.modes);
 }
 
@@ -68,13 +69,30 @@ void Surveyor::explore(Index count, Values start) {
   if (!start.empty()) points.append(as_row(start));
   points.append(runs_.space.inputs(design(runs_.problem.prior, count, key_.child(runs_.size()))));
   caller_.call(points);
-  for (Index i = runs_.size() - count; i < runs_.size(); ++i) unused_.push_back(i);
+  for (Index i = runs_.size() - count; i < runs_.size(); ++i) {
+    explored_.push_back(i);
+    unused_.push_back(i);
+  }
   since_exploring_ = 0;
 }
 
 bool Surveyor::fits_well() const {
   return !result_.modes.empty() &&
          runs_.covariance.p_value(runs_.chi_squares[result_.modes[0].run], 0) > 1e-3;
+}
+
+// Whether, all over the prior, the mean moves nearly in the direction that the best mode's
+// derivatives predict. To reach a second mode it would have to turn back.
+bool Surveyor::looks_one_to_one() const {
+  return !result_.modes.empty() && std::ranges::all_of(explored_, [&](Index run) {
+    if (runs_.misfits[run] == infinity) return true;
+    const Mode& mode = result_.modes[0];
+    const Array change = minus(runs_.means.slice(run, 1), runs_.means.row(mode.run));
+    const Array step = minus(runs_.theta.slice(run, 1), runs_.theta.row(mode.run));
+    const Vector predicted = linalg::product(step.flat(), mode.jacobian);
+    return linalg::dot(predicted, runs_.covariance.solve(change).flat()) >=
+           0.9 * runs_.length(predicted) * runs_.length(change.flat());
+  });
 }
 
 // By turns the best unused run, and the good one that is farthest from any better run.

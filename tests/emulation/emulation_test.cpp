@@ -175,6 +175,16 @@ TEST_CASE("several modes, and wide priors with a bound, give the exact posterior
   check_against_exact(theory, infer(theory.problem, theory.simulator()));
 }
 
+TEST_CASE("a budget too small to find the second mode fails a check", "[slow]") {
+  const Theory theory = problems::two_modes();
+  for (const int seed : {1, 2, 3}) {
+    const auto result =
+        infer(theory.problem, theory.simulator(), {.budget = 40, .sampler = few_draws}, Key(seed));
+    CHECK(result.report.integer("modes") == 1);
+    CHECK_THAT(failures(result.report), ContainsSubstring("too little to search for other modes"));
+  }
+}
+
 TEST_CASE("noise and failures at random are bridged", "[slow]") {
   const Theory theory = line();
   std::atomic<Index> calls = 0;
