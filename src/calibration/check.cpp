@@ -44,14 +44,14 @@ double mass_between(const Samples& samples, Index parameter, double low, double 
 
 // An ABC reference errs on the wide side. So it can always convict a posterior of lying in the
 // wrong place, but of being too narrow only if it had simulations enough.
-void judge(Report& coverage, bool reference_is_sharp) {
+void judge(Report& coverage, bool budget_suffices) {
   for (const Record& one : std::vector(coverage.records("intervals"))) {
     const double inner = one.number("coverage_68");
     const double outer = one.number("coverage_95");
     const std::string found = text("the 68% and 95% intervals of {} cover {:.0f}% and {:.0f}%",
                                    one.string("name"), 100 * inner, 100 * outer);
     const bool too_narrow = inner < 0.48 || outer < 0.8;
-    if (one.number("median_tail") < 0.05 || (too_narrow && reference_is_sharp)) {
+    if (one.number("median_tail") < 0.05 || (too_narrow && budget_suffices)) {
       coverage.fail_check(found + ": run it again with more simulations, and compare the models");
     } else if (too_narrow) {
       coverage.warn(found + ", but this check may have had too few simulations to tell");
@@ -155,8 +155,7 @@ Report check(const Posterior& posterior, const Prior& prior, const Simulator& si
   coverage.set("effective_size", reference.report.number("effective_size"));
   const Index original =
       posterior.report.has("simulations") ? posterior.report.integer("simulations") : 10'000;
-  judge(coverage,
-        reference.report.passed() && 2 * rerun.budget >= std::min<Index>(original, 10'000));
+  judge(coverage, 2 * rerun.budget >= std::min<Index>(original, 10'000));
   for (const std::string& failure : reference.report.failures()) {
     coverage.warn("in the check's own run, " + failure);
   }

@@ -81,3 +81,14 @@ TEST_CASE("check passes the exact posterior, and fails one that is too narrow or
   CHECK_THAT(check(0, 0.5).failures().at(0), ContainsSubstring("intervals of t1 cover"));
   CHECK_FALSE(check(2, 1).passed());
 }
+
+TEST_CASE("check fails a narrow posterior though its own run is starved") {
+  const Simulator fragile({1}, [](Values t, Stream& random, std::span<double> x) {
+    x[0] = random.uniform() < 0.024 ? random.normal(t[0], 1) : not_a_number;
+  });
+  const Vector observed{1};
+  const Report report =
+      calibration::check(distorted(observed, 0, 0.3, 4000, Key(1)), prior, fragile, observed);
+  CHECK(report.record("coverage").number("effective_size") < 80);
+  CHECK_THAT(report.failures().at(0), ContainsSubstring("intervals of t1 cover"));
+}
