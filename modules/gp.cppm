@@ -6,6 +6,7 @@ module;
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 export module suffice.gp;
 
 import suffice.core;
@@ -127,6 +128,7 @@ struct Options {
   std::optional<Hyperparameters> start;
   Index restarts = 0;  // further searches, from random starts
   Index max_evaluations = 100;
+  bool keep_all_rows = false;  // for a caller that has applied informative_rows() itself
 };
 
 struct Fit {
@@ -134,8 +136,11 @@ struct Fit {
   Report report;
 };
 
-// Maximises the marginal likelihood, under weak priors, by L-BFGS. Rows that hold a NaN are left
-// out.
+// The rows that hold no NaN. If equal inputs always have equal outputs, as in a chain of a theory's
+// runs, the repeats go too: they would pass for evidence that the function is easy to predict.
+std::vector<Index> informative_rows(ArrayView inputs, ArrayView outputs);
+
+// Maximises the marginal likelihood of the informative rows, under weak priors, by L-BFGS.
 Fit fit(Training training, const Options& options = {}, const Key& key = Key(),
         const Context& context = {});
 

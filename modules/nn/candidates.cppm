@@ -27,7 +27,6 @@ struct Candidate {
 struct CandidateOptions {
   Index item_units = 16;   // in per-item layers; convolutions take half
   Index dense_units = 64;  // in each hidden layer of the dense network
-  Activation activation = Activation::silu;
 };
 
 // By name, for data whose rows have `data_shape`:

@@ -39,12 +39,11 @@ struct Table {
 
 Table choose_rows(ArrayView theta, ArrayView values, const EmulatorOptions& options,
                   const Key& key) {
-  std::vector<Index> rows = finite_rows(values);
-  std::erase_if(rows, [&](Index i) { return !all_finite(theta.row(i)); });
+  std::vector<Index> rows = gp::informative_rows(theta, values);
   const Index usable = std::ssize(rows);
   require(usable >= theta.cols() + 2,
-          "emulate: {} of the {} runs are usable, but {} inputs need at least {}", usable,
-          theta.rows(), theta.cols(), theta.cols() + 2);
+          "emulate: {} of the {} runs are usable and distinct, but {} inputs need at least {}",
+          usable, theta.rows(), theta.cols(), theta.cols() + 2);
   Vector distances = options.distances;
   for (Index i = 0; options.distances.empty() && !options.observed.empty() && i < theta.rows();
        ++i) {
@@ -165,7 +164,8 @@ Candidate fit_recipe(const Table& table, const Recipe& recipe, const Emulator* s
   const Array codes = encoded(table, recipe.coding);
   std::vector<std::optional<gp::Fit>> fits(recipe.groups.size());
   context.for_each(std::ssize(fits), [&](Index g, int /*worker*/) {
-    gp::Options options{.form = recipe.form, .max_evaluations = start ? 30 : 80};
+    gp::Options options{
+        .form = recipe.form, .max_evaluations = start ? 30 : 80, .keep_all_rows = true};
     if (start) options.start = start->parts().processes[g].hyperparameters();
     fits[g] = gp::fit({table.theta, take_columns(codes, recipe.groups[g]), table.noise_shape},
                       options, Key(), context);

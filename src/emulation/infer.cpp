@@ -9,6 +9,7 @@ module;
 #include <vector>
 module suffice.emulation;
 
+import suffice.gp;
 import suffice.linalg;
 import :checks;
 import :runs;
@@ -44,9 +45,13 @@ Values checked_start(const Runs& runs, const Options& options) {
   return start;
 }
 
+// Best first. Repeats go here, since rounding in the compression would make them look noisy.
 std::vector<Index> usable_rows(const Runs& runs) {
+  const std::vector<Index> informative = gp::informative_rows(runs.theta, runs.means);
   std::vector<Index> rows = ascending_order(runs.misfits);
-  std::erase_if(rows, [&](Index i) { return runs.misfits[i] == infinity; });
+  std::erase_if(rows, [&](Index i) {
+    return runs.misfits[i] == infinity || !std::ranges::binary_search(informative, i);
+  });
   return rows;
 }
 
@@ -175,8 +180,8 @@ Inference infer(const Problem& problem, ArrayView theta, ArrayView values, const
   runs.add(theta, values);
   std::vector<Index> rows = usable_rows(runs);
   require(std::ssize(rows) >= p + 2,
-          "mcmc: {} of the {} runs are usable, but at least {} are needed", rows.size(),
-          runs.size(), p + 2);
+          "mcmc: {} of the {} runs are usable and distinct, but at least {} are needed",
+          rows.size(), runs.size(), p + 2);
   rows.resize(std::min<std::size_t>(rows.size(), 5000));
 
   const Surrogate surrogate(runs, rows, {}, EmulatorOptions().nearest_share, key.child(designing),

@@ -66,6 +66,27 @@ void validate(const Hyperparameters& given, Index inputs) {
           "gp: noise is {} and noise_power {}", given.noise, given.noise_power);
 }
 
+std::vector<Index> informative_rows(ArrayView inputs, ArrayView outputs) {
+  require(inputs.rows() == outputs.rows(), "gp: inputs are {} but outputs {}", inputs.shape(),
+          outputs.shape());
+  std::vector<Index> finite = finite_rows(outputs);
+  std::erase_if(finite, [&](Index i) { return !all_finite(inputs.row(i)); });
+  std::vector<Index> order = finite;
+  std::ranges::stable_sort(order, [&](Index a, Index b) {
+    return std::ranges::lexicographical_compare(inputs.row(a), inputs.row(b));
+  });
+  std::vector<Index> distinct;
+  for (const Index i : order) {
+    if (distinct.empty() || !std::ranges::equal(inputs.row(i), inputs.row(distinct.back()))) {
+      distinct.push_back(i);
+    } else if (!std::ranges::equal(outputs.row(i), outputs.row(distinct.back()))) {
+      return finite;  // the outputs are noisy, so every repeat tells something
+    }
+  }
+  std::ranges::sort(distinct);
+  return distinct;
+}
+
 UnitBox unit_box(ArrayView inputs) {
   UnitBox box;
   for (Index d = 0; d < inputs.cols(); ++d) {
@@ -154,6 +175,13 @@ void trend_basis(Values x, Values origin, Values scale, std::span<double> h) {
   for (Index d = 0; d + 1 < std::ssize(h); ++d) h[d + 1] = (x[d] - origin[d]) * scale[d];
 }
 
+Array trend_matrix(ArrayView inputs, Trend trend, const UnitBox& box) {
+  Array basis({inputs.rows(), trend_size(trend, inputs.cols())});
+  for (Index i = 0; i < inputs.rows(); ++i)
+    trend_basis(inputs.row(i), box.origin, box.scale, basis.row(i));
+  return basis;
+}
+
 Regression regress(const Training& training, const Form& form, double noise, const UnitBox& box,
                    const linalg::Cholesky& factor) {
   using linalg::Form;
@@ -163,10 +191,7 @@ Regression regress(const Training& training, const Form& form, double noise, con
   Array residuals = transpose(training.outputs);
   result.coefficients = Array({residuals.rows(), q});
   if (q > 0) {
-    Array basis({n, q});
-    for (Index i = 0; i < n; ++i) {
-      trend_basis(training.inputs.row(i), box.origin, box.scale, basis.row(i));
-    }
+    const Array basis = trend_matrix(training.inputs, form.trend, box);
     result.solved_basis = transpose(basis);
     factor.solve_rows(result.solved_basis);
     // The ridge is a very wide prior on beta, which lets inputs be constant or collinear.

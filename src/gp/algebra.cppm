@@ -45,6 +45,7 @@ Array kernel_matrix(const Training& training, Kernel kernel, const Hyperparamete
 
 Index trend_size(Trend trend, Index inputs);
 void trend_basis(Values x, Values origin, Values scale, std::span<double> h);
+Array trend_matrix(ArrayView inputs, Trend trend, const UnitBox& box);  // H, [n, q]
 
 // Generalised least squares for the trend, and the weights of what remains.
 struct Regression {

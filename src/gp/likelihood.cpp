@@ -1,4 +1,4 @@
-// The marginal likelihood, its gradient, and the search for its maximum.
+// The marginal likelihood and its gradient.
 module;
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,6 @@ module;
 #include <vector>
 module suffice.gp;
 
-import suffice.optimize;
 import :algebra;
 
 namespace suffice::gp {
@@ -99,67 +98,6 @@ void write_gradient(Array w, const Training& training, Kernel kernel, const Hype
   }
 }
 
-// Where each packed hyperparameter is expected, how firmly, and its bounds. Equal bounds fix it.
-struct Belief {
-  double centre;
-  double sd;
-  double lower;
-  double upper;
-};
-
-std::vector<Belief> beliefs(const Training& training, const Options& options) {
-  const Index p = training.inputs.cols();
-  std::vector<Belief> result(p, {std::log(static_cast<double>(p)) / 2, 2, -7, 8});
-  result.insert(result.end(), p, options.warp ? Belief{0, 2, -12, 25} : Belief{0, 1, 0, 0});
-  const bool known = options.form.known_noise;
-  double log_noise = -9;
-  if (known) {  // noise = 1 / sigma^2
-    const Array spread = linalg::covariance(training.outputs);
-    log_noise = -std::log(spread(0, 0) + training.noise_shape[0]);
-  }
-  result.push_back({log_noise, 20, log_noise - 27, log_noise + (known ? 27 : 13)});
-  result.push_back(known || training.noise_shape.empty() ? Belief{1, 1, 1, 1} : Belief{2, 1, 0, 5});
-  return result;
-}
-
-Training without_failed_rows(Training training) {
-  const Index n = training.inputs.rows();
-  if (training.outputs.rows() != n) return training;
-  std::vector<Index> kept = finite_rows(training.outputs);
-  std::erase_if(kept, [&](Index i) { return !all_finite(training.inputs.row(i)); });
-  if (std::ssize(training.noise_shape) == n) {
-    training.noise_shape = to_vector(take_columns(as_row(training.noise_shape), kept).flat());
-  }
-  return {take_rows(training.inputs, kept), take_rows(training.outputs, kept),
-          std::move(training.noise_shape)};
-}
-
-optimize::Minimum search_from(Vector start, const Training& training, const Options& options,
-                              const std::vector<Belief>& belief, const Context& context) {
-  const auto outputs = static_cast<double>(training.outputs.cols());
-  // A gain of 0.1 in ln likelihood per output changes no prediction.
-  optimize::LbfgsOptions search{
-      .max_evaluations = options.max_evaluations, .absolute_tolerance = 0.1, .max_step = 2};
-  for (std::size_t k = 0; k < belief.size(); ++k) {
-    search.lower.push_back(belief[k].lower);
-    search.upper.push_back(belief[k].upper);
-    start[k] = std::clamp(start[k], belief[k].lower, belief[k].upper);
-  }
-  const auto objective = [&](Values x, std::span<double> gradient) {
-    context.progress("fitting the emulator", 0);
-    double value = negative_log_likelihood(training, options.form, Hyperparameters::unpack(x),
-                                           gradient, context);
-    for (std::size_t k = 0; k < x.size(); ++k) {
-      const double pull = (x[k] - belief[k].centre) / belief[k].sd;
-      value += pull * pull / 2;
-      const bool fixed = belief[k].lower == belief[k].upper;
-      gradient[k] = fixed ? 0 : (gradient[k] + pull / belief[k].sd) / outputs;
-    }
-    return value / outputs;
-  };
-  return optimize::lbfgs(objective, start, search);
-}
-
 }  // namespace
 
 // Restricted maximum likelihood: with Q_j = y_j' P y_j, twice the objective is
@@ -200,37 +138,6 @@ double negative_log_likelihood(const Training& training, const Form& form,
     gradient[2 * p] -= by_log_variance;
   }
   return twice / 2;
-}
-
-Fit fit(Training training, const Options& options, const Key& key, const Context& context) {
-  const Index given_rows = training.inputs.rows();
-  training = without_failed_rows(std::move(training));
-  validate(training, options.form);
-  if (options.start) validate(*options.start, training.inputs.cols());
-  const std::vector<Belief> belief = beliefs(training, options);
-
-  std::vector<optimize::Minimum> minima(1 + std::max<Index>(options.restarts, 0));
-  context.for_each(std::ssize(minima), [&](Index attempt, int /*worker*/) {
-    Stream random(key.child(attempt));
-    Vector start;
-    for (const Belief& b : belief) start.push_back(b.centre + (attempt > 0 ? random.normal() : 0));
-    if (attempt == 0 && options.start) start = options.start->pack();
-    minima[attempt] = search_from(start, training, options, belief, context);
-  });
-  const auto& best = *std::min_element(minima.begin(), minima.end(),
-                                       [](auto& a, auto& b) { return a.value < b.value; });
-
-  const Index rows = training.inputs.rows();
-  Fit result{Process(std::move(training), options.form, Hyperparameters::unpack(best.x), context),
-             {}};
-  result.report.set("rows", rows).set("failed_rows", given_rows - rows);
-  result.report.set("objective", best.value).set("evaluations", best.evaluations);
-  result.report.set("converged", best.converged).set("jitter", result.process.jitter());
-  if (result.process.jitter() > least_jitter(rows)) {
-    result.report.warn(
-        text("the kernel matrix needed a jitter of {:.1e}", result.process.jitter()));
-  }
-  return result;
 }
 
 }  // namespace suffice::gp

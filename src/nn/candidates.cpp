@@ -65,8 +65,8 @@ Layer pyramid(Index extent, int axes, Edges edges, const CandidateOptions& optio
   std::vector<Layer> parts{
       pooled(convolution(finest ? units : (units + 1) / 2, Activation::square, stencil))};
   const Index smooth = axes == 1 && finest ? 2 * units : (units + 1) / 2;
-  parts.push_back(pooled(convolution(smooth, options.activation, stencil, {.bias_sd = 1})));
-  if (finest) parts.push_back(pooled_items((units + 1) / 2, options.activation, mean_pool()));
+  parts.push_back(pooled(convolution(smooth, Activation::silu, stencil, {.bias_sd = 1})));
+  if (finest) parts.push_back(pooled_items((units + 1) / 2, Activation::silu, mean_pool()));
   if (extent >= 8) {
     parts.push_back(sequence({average_pool(2), pyramid(extent / 2, axes, edges, options, false)}));
   }
@@ -128,7 +128,7 @@ Candidate candidate(std::string_view name, const Shape& data_shape,
   const std::vector<Index> axes = long_axes(data_shape);
   const Index size = data_shape.size();
   if (name == "dense" || name == "batchnorm") {
-    const Layer hidden = dense(options.dense_units, options.activation, {.bias_sd = 0.5});
+    const Layer hidden = dense(options.dense_units, Activation::silu, {.bias_sd = 0.5});
     const Layer layer = name == "dense" ? hidden : sequence({hidden, batch_norm()});
     return {std::string(name), {size}, sequence({layer, layer})};
   }
@@ -145,11 +145,11 @@ Candidate candidate(std::string_view name, const Shape& data_shape,
   }
   Candidate result{std::string(name), {size / channels, channels}};
   if (kind == "set") {
-    result.body = pooled_items(options.item_units, options.activation, mean_pool());
+    result.body = pooled_items(options.item_units, Activation::silu, mean_pool());
   } else if (kind == "position") {
     const Index units = std::max<Index>(options.item_units / 2, 1);
     const Index degree = std::min<Index>(3, size / channels - 1);
-    result.body = pooled_items(units, options.activation, position_pool(degree));
+    result.body = pooled_items(units, Activation::silu, position_pool(degree));
   } else {
     result.shape = grid_shape(axes, size, channels);
     const std::span grid = result.shape.extents().first(result.shape.rank() - 1);

@@ -94,6 +94,16 @@ TEST_CASE("an emulator predicts new points, with a gradient, a variance and a re
   CHECK_FALSE(emulator.within_reach(Vector{0.4, 1.2}, emulator(x), workspace));
 }
 
+TEST_CASE("repeated runs do not flatter an emulator's leave-one-out error") {
+  const Array once = latin_hypercube(12, 2, Key());
+  Array twice = once;
+  twice.append(once);
+  const auto errors = [](const Array& theta) {
+    return emulation::emulate(theta, curve_table(theta)).report.numbers("median_error_over_sd");
+  };
+  CHECK(errors(twice) == errors(once));
+}
+
 TEST_CASE("the gradient of every coding matches finite differences") {
   const emulation::Coding coding =
       GENERATE(emulation::Coding{{true, false}}, emulation::Coding{{false, false}, true});

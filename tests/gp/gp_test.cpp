@@ -160,9 +160,22 @@ TEST_CASE("duplicate rows, constant columns and failed runs are ordinary input")
   }
   table.outputs(40, 0) = not_a_number;
   const gp::Fit fit = gp::fit(table, {.form = {.trend = Trend::linear}});
-  CHECK(fit.report.integer("failed_rows") == 1);
+  CHECK(fit.report.integer("rows_left_out") == 21);
   CHECK_THAT(mean_at(fit.process, {0.3, 5})[0], WithinAbs(std::log(0.3), 1e-3));
   CHECK_THAT(mean_at(fit.process, {0.3, 5})[1], WithinAbs(3, 1e-9));
+}
+
+TEST_CASE("exact repeats change no fit, and noisy ones all count") {
+  const gp::Training once = smooth_table(40);
+  gp::Training repeated;
+  for (int copy = 0; copy < 15; ++copy) {
+    repeated.inputs.append(once.inputs);
+    repeated.outputs.append(once.outputs);
+  }
+  CHECK(gp::fit(repeated).process.hyperparameters().pack() ==
+        gp::fit(once).process.hyperparameters().pack());
+  repeated.outputs[0] += 0.1;
+  CHECK(gp::informative_rows(repeated.inputs, repeated.outputs).size() == 600);
 }
 
 TEST_CASE("bad shapes are named") {
