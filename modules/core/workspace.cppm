@@ -12,7 +12,8 @@ export namespace suffice {
 
 // A stack of unfilled, 64-byte aligned numbers, for one thread. It grows until it fits the work;
 // repeating that work then allocates nothing. Growing never moves what was already taken.
-class Workspace {
+// It has a cache line to itself, since those of several threads often lie side by side.
+class alignas(64) Workspace {
  public:
   template <class T>
     requires std::is_trivially_destructible_v<T>

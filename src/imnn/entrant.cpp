@@ -133,6 +133,8 @@ void Entrant::start(const Context& context) {
   choose_ridge(context);
   // What a first stretch of training is trusted to bring, which decides whether it gets one.
   gain = is_costly() ? 0.15 * head_.cols() : infinity;
+  // The report needs a baseline's refit in any case, and now other entrants are at work beside it.
+  if (!body_[0].network) refitted(context);
 }
 
 void Entrant::choose_ridge(const Context& context) {
@@ -238,17 +240,20 @@ void Entrant::train_by_adam(Index count, const Context& context) {
 Body Entrant::fitted() const { return with_head(best_body_, head_); }
 
 Body Entrant::refitted(const Context& context) {
+  if (!refit_.empty()) return refit_;
   // Features that were fitted to the training seeds would make cross-validation too hopeful.
   const bool learned = best_step > 0 || !best_body_[0].weights.empty();
   const bool small =
       feature_count() <= 600 && data_->fitting.layout.rows() * feature_count() < (8 << 20);
   if (learned || !small || !every_fold_can_score(data_->fitting)) {
-    return with_head(best_body_, ridge_path(best_body_, data_->fitting, context).weights(ridge));
+    return refit_ = with_head(best_body_,
+                              ridge_path(best_body_, data_->fitting, context).weights(ridge));
   }
   const Table table = features(best_body_, data_->fitting, context);
   ridge = cross_validated_ridge(table, data_->fitting.folds, data_->floor, weakest_ridge(body_),
                                 context);
-  return with_head(best_body_, RidgePath(moments(table.layout, table.values)).weights(ridge));
+  return refit_ =
+             with_head(best_body_, RidgePath(moments(table.layout, table.values)).weights(ridge));
 }
 
 Record Entrant::to_record() const {

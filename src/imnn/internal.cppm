@@ -183,6 +183,7 @@ class Entrant {
   const Dataset* data_;
   Body body_;
   Body best_body_;
+  Body refit_;  // empty until refitted() is called
   Array head_;
   std::optional<Record> adam_;
 };

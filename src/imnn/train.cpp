@@ -193,7 +193,7 @@ void race(std::vector<Entrant>& entrants, Index first, const Options& options,
 }
 
 struct Choice {
-  Entrant* winner;
+  const Entrant* winner;
   std::string name;
   Body parts;
 };
@@ -202,7 +202,6 @@ struct Choice {
 double sigmas_for(const Entrant& entrant) { return entrant.best_step > 0 ? 3 : 2.25; }
 
 // The simplest entrant that no other clearly beats, joined by any that clearly adds to it.
-// Its parts are empty if it stands alone, and so may be refitted to more seeds.
 Choice choose(std::span<Entrant> entrants, const Dataset& data, const Context& context) {
   Entrant* winner = entrants.data();
   for (Entrant& entrant : entrants) {
@@ -235,7 +234,7 @@ Choice choose(std::span<Entrant> entrants, const Dataset& data, const Context& c
     members.push_back(entrant.fitted());
     team.name += " + " + entrant.name;
   }
-  if (members.size() == 1) return {winner, winner->name};
+  if (members.size() == 1) return {winner, winner->name, winner->refitted(context)};
   const Array mixing = mixing_of(transpose(stacked));
   team.parts.clear();
   for (Index k = 0; k < std::ssize(members); ++k) {
@@ -343,18 +342,7 @@ Estimator train(const Simulations& simulations, const Options& options, const Ke
       !options.network.empty() || !options.architectures.empty() || options.loss == Loss::published;
   const Index first = forced && std::ssize(entrants) > baselines ? baselines : 0;
   race(entrants, first, options, context);
-  // The report needs the baselines refitted, whichever is chosen.
-  Choice choice;
-  std::vector<Body> refits(baselines);
-  context.for_each(baselines + 1, [&](Index k, int) {
-    if (k < baselines) {
-      refits[k] = entrants[k].refitted(context);
-    } else {
-      choice = choose(std::span(entrants).subspan(first), data, context);
-    }
-  });
-  if (const Index k = choice.winner - entrants.data(); choice.parts.empty())
-    choice.parts = k < baselines ? refits[k] : choice.winner->refitted(context);
+  Choice choice = choose(std::span(entrants).subspan(first), data, context);
 
   const Table held_out = summaries(choice.parts, data.report, context);
   const Assessment assessment = assess(held_out, data.units, key.child(2), context);
@@ -364,7 +352,8 @@ Estimator train(const Simulations& simulations, const Options& options, const Ke
   report.set("names", names).set("theta", simulations.theta).set("network", choice.name);
   for (Index k = 0; k < baselines; ++k) {
     const bool chosen = entrants[k].name == choice.name;
-    const Table own = chosen ? held_out : summaries(refits[k], data.report, context);
+    const Table own =
+        chosen ? held_out : summaries(entrants[k].refitted(context), data.report, context);
     report.set(k == 0 ? "linear" : "fixed_summaries",
                assess(own, data.units, key.child(2), context).record);
   }

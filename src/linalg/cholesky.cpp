@@ -120,7 +120,7 @@ Index factor_in_tiles(Block<double> a, const Context& context) {
     std::vector<Index> edges{next, std::min(next + tile, size)};
     while (edges.back() < size) {
       const Index left = size - edges.back();
-      edges.push_back(edges.back() + std::min(left, std::max<Index>(96, left / 4 / 96 * 96)));
+      edges.push_back(edges.back() + std::min(left, std::max<Index>(tile, left / 3 / tile * tile)));
     }
     context.for_each(std::ssize(edges) - 1, [&](Index task, int /*worker*/) {
       const Index first = edges[task], count = edges[task + 1] - first;
