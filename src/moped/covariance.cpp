@@ -27,15 +27,26 @@ Covariance::Solve solver_of(Array matrix, std::string_view name, const Context& 
   return [factor](View<double> rows) { factor->solve_rows(rows); };
 }
 
-// Rows first .. first + count - 1 against their mirror images, which are read a cache line at a
-// time.
+void require_symmetric_at(ArrayView matrix, Values sds, Index i, Index j) {
+  if (std::abs(matrix(i, j) - matrix(j, i)) <= 1e-4 * sds[i] * sds[j]) return;
+  require_finite(matrix.flat(), "covariance");
+  fail("covariance is not symmetric: entry ({}, {}) is {} but entry ({}, {}) is {}", i + 1, j + 1,
+       matrix(i, j), j + 1, i + 1, matrix(j, i));
+}
+
+// Rows first .. first + count - 1 against their mirror images, in strips of a few cache lines.
+// Nearly every matrix is symmetric to the last bit, which is quicker to test.
 void require_symmetric(ArrayView matrix, Values sds, Index first, Index count) {
-  for (Index j = 0; j < first + count; ++j) {
-    for (Index i = std::max(first, j + 1); i < first + count; ++i) {
-      if (std::abs(matrix(i, j) - matrix(j, i)) <= 1e-4 * sds[i] * sds[j]) continue;
-      require_finite(matrix.flat(), "covariance");
-      fail("covariance is not symmetric: entry ({}, {}) is {} but entry ({}, {}) is {}", i + 1,
-           j + 1, matrix(i, j), j + 1, i + 1, matrix(j, i));
+  constexpr Index strip = 64;
+  const Index n = matrix.cols();
+  for (Index left = 0; left < first + count; left += strip) {
+    for (Index i = std::max(first, left + 1); i < first + count; ++i) {
+      const Index end = std::min(left + strip, i);
+      const double* const row = &matrix(i, 0);
+      const double* const column = &matrix(0, i);
+      for (Index j = left; j < end; ++j) {
+        if (row[j] - column[j * n] != 0) require_symmetric_at(matrix, sds, i, j);
+      }
     }
   }
 }
