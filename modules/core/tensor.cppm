@@ -126,9 +126,7 @@ struct AlignedAllocator {
   inline T* allocate(std::size_t count) {
     return static_cast<T*>(allocate_aligned(count * sizeof(T)));
   }
-  inline void deallocate(T* pointer, std::size_t /*count*/) {
-    free_aligned(pointer);
-  }
+  inline void deallocate(T* pointer, std::size_t /*count*/) { free_aligned(pointer); }
   inline void construct(T* /*pointer*/) {}
   bool operator==(const AlignedAllocator&) const = default;
 };

@@ -230,6 +230,30 @@ void count_failures(std::span<const Source> sources, bool condition, Parts& part
   report.set("simulations", simulations).set("failure_rates", rates);
 }
 
+// Side by side, into `parts`. Returns the first expert's log evidences on held-out simulations.
+std::vector<Array> fit_experts(std::span<Trainee> trainees, std::span<const Source> sources,
+                               const Pilot& pilot, bool fresh, Checkpoints& checkpoints,
+                               const Key& key, Parts& parts, const Context& context) {
+  std::vector<Array> held_out;
+  const auto fit_expert = [&](Index e) {
+    const Effort effort{text("sizes{}", e), checkpoints, key.child(fitting).child(e)};
+    std::vector<Array> log_evidences =
+        finish(trainees[e], sources.first(fresh && e == 0 ? sources.size() : 0), effort, context);
+    if (e > 0) return;
+    held_out = std::move(log_evidences);
+    if (parts.points &&
+        !agrees(*parts.points, trainees[0].expert, pilot.sample, std::ssize(sources)))
+      parts.points.reset();
+  };
+  // Fresh simulations are asked for from the caller's thread, as all others are.
+  const Index done = fresh ? 1 : 0;
+  if (fresh) fit_expert(0);
+  context.for_each(std::ssize(trainees) - done,
+                   [&](Index e, int /*worker*/) { fit_expert(done + e); });
+  for (Trainee& trainee : trainees) parts.experts.push_back(std::move(trainee.expert));
+  return held_out;
+}
+
 Classifier train_on(std::span<Source> sources, const Options& options, const Key& key,
                     const Context& context) {
   Checkpoints checkpoints(options.on_checkpoint, options.resume.value_or(Record()));
@@ -288,23 +312,8 @@ Classifier train_on(std::span<Source> sources, const Options& options, const Key
   report.set("models", parts.names).set("network", network).set("exchangeable", parts.exchangeable);
   count_failures(sources, options.condition_on_success, parts, report);
   if (options.network.empty()) report.set("race", choice);
-  std::vector<Array> held_out;
-  const auto fit_expert = [&](Index e) {
-    const Effort effort{text("sizes{}", e), checkpoints, key.child(fitting).child(e)};
-    std::vector<Array> log_evidences = finish(
-        trainees[e], sources.first(options.fresh && e == 0 ? sources.size() : 0), effort, context);
-    if (e > 0) return;
-    held_out = std::move(log_evidences);
-    if (parts.points &&
-        !agrees(*parts.points, trainees[0].expert, pilot.sample, std::ssize(sources)))
-      parts.points.reset();
-  };
-  // Fresh simulations are asked for from the caller's thread, as all others are.
-  const Index done = options.fresh ? 1 : 0;
-  if (options.fresh) fit_expert(0);
-  context.for_each(std::ssize(trainees) - done,
-                   [&](Index e, int /*worker*/) { fit_expert(done + e); });
-  for (Trainee& trainee : trainees) parts.experts.push_back(std::move(trainee.expert));
+  const std::vector<Array> held_out =
+      fit_experts(trainees, sources, pilot, options.fresh, checkpoints, key, parts, context);
 
   Vector weights;
   Vector limits;
